@@ -1,0 +1,22 @@
+"""Sort grains with a trained model: in this process (`Sorter`) or through the service (`Client`)."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from grainsort.errors import GrainsortError, InputError
+
+if TYPE_CHECKING:
+    from grainsort.model.sorter import Sorter
+    from grainsort.model.verdicts import Verdicts
+    from grainsort.rpc.client import Client
+
+__all__ = ["Client", "GrainsortError", "InputError", "Sorter", "Verdicts"]
+
+# Loaded on first use, so that a client never pays for onnxruntime, nor `--help` for NumPy.
+_HOMES = {"Client": "rpc.client", "Sorter": "model.sorter", "Verdicts": "model.verdicts"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from grainsort.cli import main
+
+main(prog_name="grainsort")

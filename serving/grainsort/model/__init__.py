@@ -1,0 +1,1 @@
+"""The model file: what it says of itself (`card`), and sorting with it (`sorter`)."""

@@ -1,0 +1,64 @@
+"""What a model file says of itself, stored as JSON in its ONNX metadata."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from grainsort.model.reference import Reference
+
+MAX_FEATURES = 16
+
+Fraction = Annotated[float, Meta(gt=0, lt=1)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Role = Literal["wanted", "unwanted", "debris"]
+Guarantee = Literal["each-species", "pooled"]
+
+
+class Species(Struct, frozen=True):
+    """One class of the training table, and how its held-out grains fared."""
+
+    name: str
+    role: Role
+    """Debris is learnt as unwanted but is not a seed: it sets no threshold."""
+    count: Count
+    accepted: Count
+    promised: bool
+    """Whether the promise covers this species by itself."""
+
+
+class Promise(Struct, frozen=True):
+    """With `confidence`, at least `rejection` of grains like those sampled are rejected."""
+
+    rejection: Fraction
+    confidence: Fraction
+    guarantee: Guarantee
+    basis: Literal["cross-validated", "calibration table"]
+
+
+class Provenance(Struct, frozen=True):
+    """Enough to train the same model again, and to know its training rows."""
+
+    recipe: str
+    seed: int
+    layers: list[int]
+    data_sha256: str
+    simulated: bool
+    versions: dict[str, str]
+    fingerprints: bytes
+    """Sorted little-endian uint64 hashes of training rows (a bounded sample of a large table)."""
+
+
+class Card(Struct, frozen=True):
+    feature_names: Annotated[list[str], Meta(min_length=1, max_length=MAX_FEATURES)]
+    label_column: str | None
+    """None when file names gave the species."""
+    threshold: float
+    """A grain is accepted if it scores strictly above this and lies inside the gate."""
+    promise: Promise
+    species: Annotated[list[Species], Meta(min_length=2)]
+    reference: Reference
+    provenance: Provenance
+
+    def __post_init__(self) -> None:
+        if not {"wanted", "unwanted"} <= {species.role for species in self.species}:
+            raise ValueError("a wanted and an unwanted species are needed")

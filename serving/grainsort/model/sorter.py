@@ -1,0 +1,80 @@
+"""Sorting grains in this process."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import onnxruntime
+
+from grainsort.errors import InputError
+from grainsort.model import file
+from grainsort.model.verdicts import Verdicts, as_grains
+
+_OUTPUTS = [file.ACCEPT, file.SCORE]
+_CHUNK = 4096  # Grains a run: the hidden layer then stays in the processor's cache.
+
+
+class Sorter:
+    """A loaded model. One thread does the work of a call; any number may call at once."""
+
+    def __init__(self, content: bytes, name: str = "the model") -> None:
+        """Open the bytes of a model file; `name` stands for it in error messages."""
+        try:
+            self._session = _session(content)
+            entries = self._session.get_modelmeta().custom_metadata_map
+        except Exception as error:  # onnxruntime's errors share no narrower base.
+            raise InputError(
+                f"{name} is not a whole, self-contained ONNX model: it is corrupt, "
+                "refers to outside files, or is another kind of file"
+            ) from error
+        self.content = content
+        self.sha256 = hashlib.sha256(content).hexdigest()
+        self.card = file.card_of(content, entries, name)
+        self.feature_names = self.card.feature_names
+        self._check_graph(name)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return cls(file.read(Path(path)), str(path))
+
+    def classify(self, grains: Any) -> Verdicts:
+        """Sort an (n, features) array, nested lists, or a data frame with the model's columns."""
+        rows = as_grains(grains, self.feature_names)
+        run = self._session.run
+        if len(rows) <= _CHUNK:
+            accepted, scores = run(_OUTPUTS, {file.INPUT: rows})
+        else:
+            accepted, scores = np.empty(len(rows), np.bool_), np.empty(len(rows), np.float32)
+            for start in range(0, len(rows), _CHUNK):
+                part = slice(start, start + _CHUNK)
+                accepted[part], scores[part] = run(_OUTPUTS, {file.INPUT: rows[part]})
+        finite = np.isfinite(rows)
+        if np.count_nonzero(finite) == finite.size:
+            return Verdicts(accepted, scores, np.zeros(len(rows), np.bool_))
+        invalid = ~finite.all(axis=1)
+        scores[invalid] = np.nan
+        return Verdicts(accepted & ~invalid, scores, invalid)
+
+    def _check_graph(self, name: str) -> None:
+        try:
+            trial = self.classify(np.ones((3, len(self.feature_names)), np.float32))
+            found = [(array.shape, array.dtype.name) for array in (trial.accepted, trial.scores)]
+        except Exception:
+            found = []
+        if found != [((3,), "bool"), ((3,), "float32")]:
+            raise InputError(f"{name} has a graph that does not fit its model card")
+
+
+def _session(content: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    # External tensors are looked for under a path that is no folder, so none is ever read.
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", os.devnull
+    )
+    return onnxruntime.InferenceSession(
+        content, options, providers=["CPUExecutionProvider"], enable_fallback=0
+    )

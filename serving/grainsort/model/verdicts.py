@@ -1,0 +1,61 @@
+"""What goes into a sorter and what comes out, in process or over the wire."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grainsort.errors import InputError
+from grainsort.names import fold
+
+Grains = NDArray[np.float32]
+"""(n, features), C-contiguous, in the scanner's raw units."""
+
+
+@dataclass(slots=True, eq=False)
+class Verdicts:
+    """One entry a grain, in the order given."""
+
+    accepted: NDArray[np.bool_]
+    scores: NDArray[np.float32]
+    """The output neuron before its tanh: higher is more like wheat. NaN for an invalid grain."""
+    invalid: NDArray[np.bool_]
+    """Grains with a NaN or infinite value. They are never accepted."""
+
+    def __len__(self) -> int:
+        return len(self.accepted)
+
+
+def as_grains(grains: Any, feature_names: Sequence[str]) -> Grains:
+    """Take an array, nested lists or a data frame (by column name) as float32 rows."""
+    if type(grains) is not np.ndarray or grains.dtype != np.float32:
+        grains = _as_float32(grains, feature_names)
+    if grains.ndim != 2 or grains.shape[1] != len(feature_names):
+        raise InputError(
+            f"grains must have shape (n, {len(feature_names)}), one column for each of "
+            f"{', '.join(feature_names)}; got {grains.shape}"
+        )
+    return np.ascontiguousarray(grains)
+
+
+def _as_float32(grains: Any, feature_names: Sequence[str]) -> Grains:
+    if hasattr(grains, "columns"):
+        columns = [grains[_column(grains.columns, name)] for name in feature_names]
+        return np.column_stack([_as_float32(column, ()) for column in columns])
+    if np.ma.isMaskedArray(grains):
+        grains = grains.astype(np.float64).filled(np.nan)
+    try:
+        with np.errstate(over="ignore"):  # Past float32's range is infinite, hence invalid.
+            array = np.asarray(grains, dtype=np.float32)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"grains must be rows of numbers, all of one length: {error}") from None
+    return array.reshape(0, len(feature_names)) if feature_names and array.shape == (0,) else array
+
+
+def _column(columns: Sequence[Any], name: str) -> Any:
+    found = [column for column in columns if fold(str(column)) == fold(name)]
+    if len(found) != 1:
+        raise InputError(f"the data frame needs one column named {name!r}, and has {len(found)}")
+    return found[0]
