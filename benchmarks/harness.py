@@ -1,0 +1,30 @@
+"""What the benchmarks share: the real kernels, environments for peers, and Markdown tables."""
+
+import hashlib
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import platformdirs
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def peer_python(name: str, *requirements: str) -> Path:
+    """The interpreter of an environment that holds only `requirements`, made on first use."""
+    digest = hashlib.sha256(" ".join(requirements).encode()).hexdigest()[:8]
+    home = platformdirs.user_cache_path("grainsort-benchmarks") / f"{name}-{digest}"
+    python, ready = home / "bin" / "python", home / "ready"
+    if not ready.exists():
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, home], check=True)
+        subprocess.run([*uv, "pip", "install", "--python", python, *requirements], check=True)
+        ready.touch()
+    return python
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)

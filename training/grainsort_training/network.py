@@ -1,0 +1,74 @@
+"""A trained network with all that surrounds it: raw units in; a score and the gate's answer out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import chdtri
+
+from grainsort_training.arrays import Floats, Mask
+from grainsort_training.search import kernel
+
+_GATE_LOSS = 0.002  # The share of wanted grains that the gate may cost.
+_FAR = 1e4  # In standard deviations. Inputs are clipped here, far outside any gate.
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Whitens the wanted grains, so that an input's length is its Mahalanobis distance from them.
+
+    Sums use einsum rather than BLAS, whose rounding can depend on its number of threads.
+    """
+
+    logs: bool
+    centre: Floats
+    """(features,), raw units, float32. It is taken off first, before any rounding can cancel."""
+    matrix: Floats
+    """(features, features)."""
+    gate: float = np.inf
+    """The squared distance from which a grain is unlike any wanted one."""
+
+    @classmethod
+    def fit(cls, features: Floats, wanted: Mask, logs: bool) -> Self:
+        rows = features[wanted].astype(np.float64)
+        rows = np.log(rows) if logs else rows
+        # A slipped decimal point in one row must not stretch the gate.
+        low, middle, high = np.quantile(rows, [0.02, 0.5, 0.98], axis=0)
+        rows = rows[np.all((np.abs(rows - middle) <= 3 * (high - low)) | (high == low), axis=1)]
+        mean = rows.mean(axis=0)
+        covariance = np.einsum("ni,nj->ij", rows - mean, rows - mean) / len(rows)
+        spreads = np.maximum(np.sqrt(np.diag(covariance)), 1e-5 * np.abs(mean) + 1e-12)
+        variances, axes = np.linalg.eigh(covariance / np.outer(spreads, spreads))
+        # Derived features are exactly collinear; such a direction holds only rounding.
+        matrix = axes / np.sqrt(np.maximum(variances, 1e-5)) / spreads[:, None]
+        centre = (np.exp(mean) if logs else mean).astype(np.float32)
+        distances = _squared_length(cls(logs, centre, matrix).apply(features[wanted]))
+        normal = chdtri(len(centre), _GATE_LOSS)
+        gate = np.clip(np.quantile(distances, 1 - _GATE_LOSS), normal, 2.5 * normal)
+        return cls(logs, centre, matrix, float(gate))
+
+    def apply(self, features: Floats) -> Floats:
+        """(n, features) raw units as float32 network inputs."""
+        with np.errstate(all="ignore"):
+            offsets = np.log(features / self.centre) if self.logs else features - self.centre
+            inputs = np.einsum("ni,ij->nj", offsets, self.matrix.astype(np.float32))
+        return np.asarray(np.clip(np.nan_to_num(inputs, nan=_FAR), -_FAR, _FAR), np.float32)
+
+    def admits(self, inputs: Floats) -> Mask:
+        return _squared_length(inputs) < self.gate
+
+
+@dataclass(frozen=True)
+class Network:
+    scaling: Scaling
+    weights: Floats
+    """Laid out as in `kernel`."""
+
+    def judge(self, features: Floats) -> tuple[Floats, Mask]:
+        """For (n, features) raw units: each grain's score, and whether it is inside the gate."""
+        inputs = self.scaling.apply(features)
+        return kernel.scores(self.weights, inputs), self.scaling.admits(inputs)
+
+
+def _squared_length(inputs: Floats) -> Floats:
+    return np.asarray(np.einsum("ni,ni->n", inputs, inputs))

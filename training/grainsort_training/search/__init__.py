@@ -1,0 +1,1 @@
+"""Finding the weights of one network: the kernel, the genetic algorithm and the polish."""
