@@ -5,10 +5,11 @@ from numpy.typing import ArrayLike
 
 from grainsort import InputError
 from grainsort_training.network import Scaling
+from grainsort_training.paper import experiments
 from grainsort_training.search.evolution import Recipe, Search, Task
 from grainsort_training.search.memetic import Memetic
 
-RECIPES: dict[str, Recipe] = {"default": Memetic()}
+RECIPES: dict[str, Recipe] = {"default": Memetic(), **experiments.RECIPES}
 
 
 def recipe_named(name: str) -> Recipe:

@@ -1,0 +1,87 @@
+"""The paper's experiments as settings. Those in `RECIPES` can also train a model."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from grainsort_training.paper.backprop import Backprop, Cost
+from grainsort_training.paper.chromosome import random_bits
+from grainsort_training.paper.genetic import Genetic
+from grainsort_training.paper.scale import rescaled
+from grainsort_training.paper.sets import (
+    EVEN,
+    LARGEST,
+    MOSTLY_UNWANTED,
+    TEST,
+    GrainSet,
+    Rates,
+    Sizes,
+    first,
+    in_proportion,
+)
+from grainsort_training.paper.shortlist import Run
+from grainsort_training.search.evolution import Search, Task
+
+EPOCHS = 1554
+
+
+class Method(Protocol):
+    def run(
+        self, training: GrainSet, test: GrainSet, rng: np.random.Generator, generations: int
+    ) -> Run: ...
+
+
+@dataclass(frozen=True)
+class Experiment:
+    section: str
+    method: Method
+    sizes: Sizes = EVEN
+    """Of the training set."""
+    generations: int = 120
+    published: Rates | None = None
+    """The paper's best network."""
+    repeats: int = 1
+
+    def search(self, task: Task, rng: np.random.Generator, generations: int) -> Search:
+        grains = GrainSet(task)
+        return self.method.run(grains, grains, rng, generations).search
+
+    def fit(self, task: Task, rng: np.random.Generator) -> Search:
+        """The two sets come from opposite ends of the shuffled rows; in a small table they meet."""
+        rows = rng.permutation(len(task.wanted))
+        training = GrainSet.of(task, in_proportion(self.sizes, rows, task.wanted))
+        test = GrainSet.of(task, first(TEST, rows[::-1], task.wanted))
+        found = self.method.run(training, test, rng, self.generations).search
+        return replace(found, weights=rescaled(found.weights, task))
+
+
+GENETIC = {
+    "paper-reference": Experiment("3.1", Genetic(), published=Rates(0.8585, 0.9913)),
+    "paper-penalty": Experiment("3.2", Genetic(penalties=True), published=Rates(0.8570, 0.9920)),
+    "paper-composition": Experiment(
+        "3.3", Genetic(), MOSTLY_UNWANTED, published=Rates(0.8540, 0.9936)
+    ),
+    "paper-quadratic": Experiment("3.4", Genetic(penalties=True, quadratic=True)),
+    "paper-hillclimb": Experiment(
+        "3.5", Genetic(penalties=True, climb_above=0.991), published=Rates(0.8520, 0.9929)
+    ),
+    "paper-uniform-init": Experiment(
+        "3.6", Genetic(penalties=True, founders=random_bits), published=Rates(0.8620, 0.9906)
+    ),
+    "paper-combined": Experiment(
+        "3.7", Genetic(penalties=True, climb_above=0.993), LARGEST, 200, Rates(0.8520, 0.9931)
+    ),
+}
+
+BACKPROP = {
+    "backprop": Experiment("1.5", Backprop(halving=True), LARGEST, EPOCHS, Rates(0.8750, 0.9944)),
+    "backprop-plain": Experiment("1.1", Backprop(), LARGEST, EPOCHS),
+    "backprop-entropy": Experiment("1.2", Backprop(Cost.ENTROPY), LARGEST, EPOCHS),
+    "backprop-offset": Experiment("1.2", Backprop(Cost.OFFSET), LARGEST, EPOCHS),
+    "backprop-arctanh": Experiment("1.2", Backprop(Cost.ARCTANH), LARGEST, EPOCHS),
+    "backprop-decay": Experiment("1.3", Backprop(decay=0.5, hidden=50), LARGEST, EPOCHS),
+    "backprop-restoring": Experiment("1.4", Backprop(restoring=True), LARGEST, EPOCHS),
+}
+
+RECIPES = {**GENETIC, "backprop": BACKPROP["backprop"]}
