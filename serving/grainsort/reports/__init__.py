@@ -1,0 +1,1 @@
+"""What people read: terminal summaries, HTML pages and the live monitor."""
