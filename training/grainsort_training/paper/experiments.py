@@ -1,6 +1,7 @@
 """The paper's experiments as settings. Those in `RECIPES` can also train a model."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -41,6 +42,8 @@ class Experiment:
     generations: int = 120
     published: Rates | None = None
     """The paper's best network."""
+    verdict: str = ""
+    """What the paper says instead, where it gives no figure."""
     repeats: int = 1
 
     def search(self, task: Task, rng: np.random.Generator, generations: int) -> Search:
@@ -62,7 +65,7 @@ GENETIC = {
     "paper-composition": Experiment(
         "3.3", Genetic(), MOSTLY_UNWANTED, published=Rates(0.8540, 0.9936)
     ),
-    "paper-quadratic": Experiment("3.4", Genetic(penalties=True, quadratic=True)),
+    "paper-quadratic": Experiment("3.4", Genetic(penalties=True, quadratic=True), verdict="none"),
     "paper-hillclimb": Experiment(
         "3.5", Genetic(penalties=True, climb_above=0.991), published=Rates(0.8520, 0.9929)
     ),
@@ -74,14 +77,16 @@ GENETIC = {
     ),
 }
 
+_variant = partial(Experiment, sizes=LARGEST, generations=EPOCHS, verdict="no better")
+
 BACKPROP = {
-    "backprop": Experiment("1.5", Backprop(halving=True), LARGEST, EPOCHS, Rates(0.8750, 0.9944)),
-    "backprop-plain": Experiment("1.1", Backprop(), LARGEST, EPOCHS),
-    "backprop-entropy": Experiment("1.2", Backprop(Cost.ENTROPY), LARGEST, EPOCHS),
-    "backprop-offset": Experiment("1.2", Backprop(Cost.OFFSET), LARGEST, EPOCHS),
-    "backprop-arctanh": Experiment("1.2", Backprop(Cost.ARCTANH), LARGEST, EPOCHS),
-    "backprop-decay": Experiment("1.3", Backprop(decay=0.5, hidden=50), LARGEST, EPOCHS),
-    "backprop-restoring": Experiment("1.4", Backprop(restoring=True), LARGEST, EPOCHS),
+    "backprop": _variant("1.5", Backprop(halving=True), published=Rates(0.8750, 0.9944)),
+    "backprop-plain": _variant("1.2", Backprop(), verdict=""),
+    "backprop-entropy": _variant("1.2", Backprop(Cost.ENTROPY)),
+    "backprop-offset": _variant("1.2", Backprop(Cost.OFFSET)),
+    "backprop-arctanh": _variant("1.2", Backprop(Cost.ARCTANH)),
+    "backprop-decay": _variant("1.3", Backprop(decay=0.5, hidden=50)),
+    "backprop-restoring": _variant("1.4", Backprop(restoring=True)),
 }
 
 RECIPES = {**GENETIC, "backprop": BACKPROP["backprop"]}

@@ -1,0 +1,148 @@
+"""What a study found: as a page, in the terminal, and as JSON."""
+
+import statistics
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from grainsort.reports import page
+from grainsort.reports.text import literal
+from grainsort_training.paper.backprop import Backprop
+from grainsort_training.paper.genetic import Genetic
+from grainsort_training.paper.sets import Rates
+from grainsort_training.paper.split import Split
+from grainsort_training.paper.study import Result, median
+
+
+@dataclass(frozen=True)
+class Findings:
+    tables: list[str]
+    """The files' names; none if the grains were simulated."""
+    seed: int
+    split: Split
+    results: list[Result]
+
+    @property
+    def source(self) -> str:
+        return ", ".join(self.tables) or "simulated grains"
+
+
+def write_page(path: Path, found: Findings) -> None:
+    with page.plot_style():
+        graphs = [
+            _graphs([r for r in found.results if isinstance(r.experiment.method, Backprop) is kind])
+            for kind in (False, True)
+        ]
+    html = page.render(
+        __package__,
+        "study.html",
+        found=found,
+        graphs=graphs,
+        pair=pair,
+        median=median,
+        middle=statistics.median,
+    )
+    page.write(path, html)
+
+
+def _graphs(results: list[Result]) -> Markup:
+    """Fitness by generation in each experiment's best run, as in the paper's graphs 1 to 3."""
+    rows = -(-len(results) // 2)
+    figure = Figure(figsize=(9.5, 2.3 * rows))
+    for place, result in enumerate(results, 1):
+        run, method = result.runs[result.best], result.experiment.method
+        best, mean = run.search.best_fitness, run.search.mean_fitness
+        axes, steps = figure.add_subplot(rows, 2, place), np.arange(1, len(best) + 1)
+        axes.set_title(result.name, loc="left", fontsize=11)
+        if isinstance(method, Backprop):
+            axes.plot(steps, best, linewidth=0.6, label="after each epoch")
+            axes.set(xlabel="epoch", ylabel="grains correct")
+        else:
+            axes.plot(steps, best, label="best")
+            axes.plot(steps, mean, label="mean")
+            axes.set(
+                xlabel="generation",
+                ylabel="fitness" if isinstance(method, Genetic) else "minus the loss",
+            )
+        axes.axvline(run.generation + 1, color=page.MUTED, linestyle=":", label="chosen")
+        if place == 1:
+            axes.legend(loc="lower center", ncols=3)
+    return page.image(figure, "Fitness by generation: " + ", ".join(r.name for r in results))
+
+
+def print_table(report: Path, found: Findings) -> None:
+    numbers = ["Paper", "Optimistic", "Third set", "Median"]
+    table = Table(
+        "Experiment",
+        *(Column(name, justify="right") for name in numbers),
+        title=f"Kept / rejected, in %, on {literal(found.source)}",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for result in found.results:
+        tested = result.runs[result.best].tested
+        table.add_row(
+            result.name,
+            pair(result.experiment.published, result.experiment.verdict),
+            pair(tested, "none"),
+            pair(result.third[result.best]),
+            pair(median(result.third)),
+        )
+    console = Console(highlight=False)
+    console.print(table)
+    console.print(
+        "Optimistic: the best run, on the test set that chose it. Third set: that network on "
+        "grains that took no part in the choice. Median: of all runs, on the third set."
+    )
+    for note in found.split.notes:
+        console.print(literal(note))
+    console.print(f"Wrote {literal(str(report))}.", soft_wrap=True)
+
+
+def as_json(found: Findings) -> dict[str, Any]:
+    def named(rates: Rates | None) -> dict[str, float] | None:
+        return {"wanted_kept": rates.kept, "unwanted_rejected": rates.rejected} if rates else None
+
+    def runs(result: Result) -> list[dict[str, Any]]:
+        return [
+            {
+                "test": named(run.tested),
+                "third": named(result.third[index]),
+                "levelled": named(result.levelled[index]),
+                "potential": run.potential,
+                "successful": run.successful,
+                "seconds": result.seconds[index],
+            }
+            for index, run in enumerate(result.runs)
+        ]
+
+    return {
+        "tables": found.tables,
+        "simulated": not found.tables,
+        "seed": found.seed,
+        "features": found.split.feature_names,
+        "test_set": found.split.test.sizes._asdict(),
+        "third_set": found.split.third.sizes._asdict(),
+        "notes": found.split.notes,
+        "experiments": {
+            result.name: {
+                "training_set": result.sizes._asdict(),
+                "paper": named(result.experiment.published),
+                "best_run": result.best,
+                "runs": runs(result),
+            }
+            for result in found.results
+        },
+    }
+
+
+def pair(rates: Rates | None, otherwise: str = "") -> str:
+    return f"{100 * rates.kept:.2f} / {100 * rates.rejected:.2f}" if rates else otherwise

@@ -1,0 +1,77 @@
+"""The study's grains: some to train on, a test set to choose by, and a third to judge by."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from grainsort import InputError
+from grainsort.tables import Labelled
+from grainsort_training.choice import choose
+from grainsort_training.data import intake
+from grainsort_training.data.folds import deal
+from grainsort_training.network import Scaling
+from grainsort_training.paper.sets import (
+    LARGEST,
+    TEST,
+    GrainSet,
+    Sizes,
+    first,
+    in_proportion,
+    sizes_of,
+)
+from grainsort_training.search.evolution import Task
+from grainsort_training.settings import FEATURE_COUNT, Settings
+from grainsort_training.simulator import FEATURES, simulate
+
+_LEAST = Sizes(10, 50)
+
+
+@dataclass(frozen=True)
+class Split:
+    pool: GrainSet
+    """What every training set is taken from."""
+    test: GrainSet
+    third: GrainSet
+    feature_names: list[str]
+    logs: bool
+    notes: list[str]
+
+    def training(self, sizes: Sizes) -> GrainSet:
+        task = self.pool.task
+        return GrainSet.of(task, in_proportion(sizes, np.arange(len(task.wanted)), task.wanted))
+
+
+def split(
+    table: Labelled, settings: Settings, advance: Callable[[float], None] = lambda _: None
+) -> Split:
+    """A half and two quarters, each cut to the paper's size. Only the half shapes the inputs."""
+    notes: list[str] = []
+    grains = intake.training_grains(table, settings, notes)
+    wanted, rng = grains.wanted, np.random.default_rng(settings.seed)
+    order = rng.permutation(len(wanted))
+    quarters = deal(grains.units, grains.codes, 4, rng)[order]
+    parts = [
+        first(LARGEST, order[quarters < 2], wanted),
+        first(TEST, order[quarters == 2], wanted),
+        first(TEST, order[quarters == 3], wanted),
+    ]
+    if any(np.less(sizes_of(wanted[rows]), _LEAST).any() for rows in parts):
+        raise InputError(
+            f"the groups are too few or too uneven to make three sets that each hold "
+            f"{_LEAST.wanted} wanted and {_LEAST.unwanted} unwanted grains: add lots, or group by "
+            "something finer"
+        )
+    count = FEATURE_COUNT if settings.choose_features else len(grains.feature_names)
+    choice = choose(grains.rows(parts[0]), count, settings.promise, advance)
+    grains = grains.columns(choice.columns)
+    scaling = Scaling.fit(grains.features[parts[0]], wanted[parts[0]], choice.logs)
+    task = Task(scaling.apply(grains.features), wanted, grains.codes, decay=choice.decay)
+    pool, test, third = (GrainSet.of(task, rows) for rows in parts)
+    return Split(pool, test, third, grains.feature_names, choice.logs, notes)
+
+
+def simulated_table(seed: int) -> Labelled:
+    """Enough grains to fill every set to the paper's size."""
+    made = simulate(36_000, seed)
+    return Labelled(FEATURES, made.features, made.species, made.codes.astype(np.int32))
