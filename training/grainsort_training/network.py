@@ -1,6 +1,7 @@
 """A trained network with all that surrounds it: raw units in; a score and the gate's answer out."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -63,6 +64,17 @@ class Network:
     scaling: Scaling
     weights: Floats
     """Laid out as in `kernel`."""
+
+    @property
+    def score_error(self) -> float:
+        """The most by which the kernel's tanh can move a score away from the exported graph's."""
+        hidden = len(self.weights) // (len(self.scaling.centre) + 2)
+        return kernel.TANH_ERROR * float(np.abs(self.weights[-1 - hidden : -1]).sum())
+
+    def reordered(self, order: Sequence[int]) -> Self:
+        """The same network, for raw features that come in this order."""
+        centre, matrix = self.scaling.centre[list(order)], self.scaling.matrix[list(order)]
+        return replace(self, scaling=replace(self.scaling, centre=centre, matrix=matrix))
 
     def judge(self, features: Floats) -> tuple[Floats, Mask]:
         """For (n, features) raw units: each grain's score, and whether it is inside the gate."""

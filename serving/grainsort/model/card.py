@@ -41,15 +41,25 @@ class Provenance(Struct, frozen=True):
     recipe: str
     seed: int
     layers: list[int]
+    logs: bool
+    """Whether the graph takes logarithms of the features."""
+    decay: float
     data_sha256: str
+    """Of the training values and species, whatever their file format or order."""
     simulated: bool
     versions: dict[str, str]
     fingerprints: bytes
     """Sorted little-endian uint64 hashes of training rows (a bounded sample of a large table)."""
 
+    def __post_init__(self) -> None:
+        if len(self.fingerprints) % 8:
+            raise ValueError("a fingerprint has eight bytes")
+
 
 class Card(Struct, frozen=True):
     feature_names: Annotated[list[str], Meta(min_length=1, max_length=MAX_FEATURES)]
+    ranges: list[tuple[float, float]]
+    """For each feature, the lowest and highest value in training, stray rows aside."""
     label_column: str | None
     """None when file names gave the species."""
     threshold: float
@@ -62,3 +72,7 @@ class Card(Struct, frozen=True):
     def __post_init__(self) -> None:
         if not {"wanted", "unwanted"} <= {species.role for species in self.species}:
             raise ValueError("a wanted and an unwanted species are needed")
+        if len(self.ranges) != len(self.feature_names):
+            raise ValueError("each feature needs one range")
+        if any(species.accepted > species.count for species in self.species):
+            raise ValueError("a species has more grains accepted than counted")

@@ -1,0 +1,69 @@
+"""Held-out scores for every row, from networks that never saw it."""
+
+from collections.abc import Callable
+from threading import Semaphore
+
+import numpy as np
+
+from grainsort import InputError
+from grainsort_training.arrays import Floats, Mask
+from grainsort_training.choice import Choice
+from grainsort_training.data.folds import deal
+from grainsort_training.data.grains import Grains
+from grainsort_training.network import Network, Scaling
+from grainsort_training.search import cores
+from grainsort_training.search.evolution import Recipe, Search, Task
+
+FOLDS = 10
+_REPEATED_ROWS = 30_000  # Past this, one round is steady enough.
+_ROWS_AT_ONCE = 2_000_000  # Bounds the memory on a host with many cores.
+
+
+def fit(
+    grains: Grains, choice: Choice, recipe: Recipe, hidden: int, rng: np.random.Generator
+) -> tuple[Network, Search]:
+    """One network, with a scaling and gate of its own, from these grains alone."""
+    wanted = grains.wanted
+    scaling = Scaling.fit(grains.features, wanted, choice.logs)
+    task = Task(scaling.apply(grains.features), wanted, grains.codes, hidden, choice.decay)
+    search = recipe.fit(task, rng)
+    return Network(scaling, search.weights), search
+
+
+def cross_fit(
+    grains: Grains,
+    choice: Choice,
+    recipe: Recipe,
+    hidden: int,
+    rng: np.random.Generator,
+    advance: Callable[[float], None],
+) -> tuple[Floats, Mask]:
+    """Each row's mean score over the rounds, and whether the gate admitted it in most of them."""
+    size = len(grains.codes)
+    rounds = recipe.repeats if size <= _REPEATED_ROWS else 1
+    dealt = [deal(grains.units, grains.codes, FOLDS, rng) for _ in range(rounds)]
+    held = [folds == fold for folds in dealt for fold in np.unique(folds)]
+    _check(grains.wanted, held)
+    room = Semaphore(max(1, _ROWS_AT_ONCE // size))
+
+    def judge(job: tuple[Mask, np.random.Generator]) -> tuple[Floats, Mask]:
+        rows, rng = job
+        with room:
+            network, _ = fit(grains.rows(~rows), choice, recipe, hidden, rng)
+        advance(1 / len(held))
+        return network.judge(grains.features[rows])
+
+    scores, admitted = np.zeros(size, np.float32), np.zeros(size, np.int8)
+    judged = cores.each(judge, zip(held, rng.spawn(len(held)), strict=True))
+    for rows, (own_scores, inside) in zip(held, judged, strict=True):
+        scores[rows] += own_scores / rounds
+        admitted[rows] += inside
+    return scores, 2 * admitted >= rounds
+
+
+def _check(wanted: Mask, held: list[Mask]) -> None:
+    if any(wanted[~rows].sum() < 2 or wanted[~rows].all() for rows in held):
+        raise InputError(
+            "the groups are too few to cross-validate: with one held out, no wanted or no unwanted "
+            "grains are left. Add lots, group by something finer, or give --calibration"
+        )

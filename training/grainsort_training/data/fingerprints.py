@@ -1,0 +1,44 @@
+"""Hashes of rows: to find copies within a table, and training rows within another."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grainsort_training.arrays import Floats
+
+KEPT = 8192
+"""The most that a model file holds. They are the lowest, hence a fair sample of a large table."""
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_SIEVE_BITS = 20
+
+
+def of_rows(features: Floats) -> NDArray[np.uint64]:
+    """One hash for each row of (n, features) float32 values. Model files depend on this."""
+    hashes = np.zeros(len(features), np.uint64)
+    for column in features.view(np.uint32).T:
+        hashes += column
+        hashes *= _ODD
+        hashes ^= hashes >> np.uint64(29)
+    return hashes
+
+
+def pack(features: Floats) -> bytes:
+    return np.unique(of_rows(features))[:KEPT].astype("<u8").tobytes()
+
+
+class Known:
+    """Recognises the rows whose hashes were packed."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._hashes = np.frombuffer(packed, "<u8")
+        self.complete = len(self._hashes) < KEPT
+        self._sieve = np.zeros(1 << _SIEVE_BITS, np.bool_)
+        self._sieve[_slots(self._hashes)] = True
+
+    def count(self, features: Floats) -> int:
+        hashes = of_rows(features)
+        return int(np.isin(hashes[self._sieve[_slots(hashes)]], self._hashes).sum())
+
+
+def _slots(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
+    return (hashes & np.uint64((1 << _SIEVE_BITS) - 1)).view(np.int64)

@@ -1,0 +1,51 @@
+"""Grains scored by networks that were not trained on them: all that the promise rests on."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from grainsort_training.arrays import Floats, Mask
+from grainsort_training.data.grains import Grains
+from grainsort_training.results.figures import Outcome, histogram
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    grains: Grains
+    scores: Floats
+    inside: Mask
+    """Whether the gate admitted each."""
+
+    @property
+    def gated(self) -> Floats:
+        """The scores, with -inf for a grain that no threshold would accept."""
+        return np.where(self.inside, self.scores, -np.inf)
+
+    def rows(self, chosen: Mask) -> Self:
+        return type(self)(self.grains.rows(chosen), self.scores[chosen], self.inside[chosen])
+
+    def joined(self, other: Self) -> Self:
+        grains = replace(
+            self.grains,
+            **{
+                name: np.concatenate([getattr(self.grains, name), getattr(other.grains, name)])
+                for name in ("features", "codes", "groups", "units")
+                if getattr(self.grains, name) is not None
+            },
+        )
+        return type(self)(grains, np.r_[self.scores, other.scores], np.r_[self.inside, other.inside])
+
+    def kept(self, threshold: float) -> float:
+        """The share of wanted grains that this threshold would accept."""
+        return float(np.mean(self.gated[self.grains.wanted] > threshold))
+
+    def outcomes(self, threshold: float) -> list[Outcome]:
+        found = []
+        for code, name in enumerate(self.grains.species):
+            own = self.grains.codes == code
+            scores = self.scores[own & self.inside]
+            accepted = int(np.sum(scores > threshold))
+            role, bins = self.grains.roles[code], histogram(scores, threshold)
+            found.append(Outcome(name, role, int(own.sum()), accepted, histogram=bins))
+        return found

@@ -1,0 +1,117 @@
+"""Running a model file over labelled tables, a batch at a time."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from grainsort import InputError, Sorter, Verdicts
+from grainsort.model.card import Card
+from grainsort.names import fold
+from grainsort.tables import Batch, scan
+from grainsort_training.arrays import Floats, Mask
+from grainsort_training.data.fingerprints import Known
+from grainsort_training.results.figures import (
+    LEAST_KEPT,
+    LEAST_REJECTED,
+    Figures,
+    Outcome,
+    histogram,
+    percent,
+)
+
+_LOOKED_AT = 2000  # Rows of each batch that are held against the training range.
+
+
+def evaluate(
+    sorter: Sorter, tables: Sequence[Path], label: str | None = None, histograms: bool = False
+) -> Figures:
+    """`histograms` of the scores take longer, and only a report needs them."""
+    card, gate = sorter.card, _gate(sorter) if histograms else None
+    outcomes = {fold(each.name): Outcome(each.name, each.role) for each in card.species}
+    known, seen, unlabelled = Known(card.provenance.fingerprints), 0, 0
+    far, looked = np.zeros(len(card.feature_names) + 1), 0
+    for batch in scan(tables, card.feature_names, labelled=True, label=label):
+        verdicts = sorter.classify(batch.features)
+        own = [outcomes.setdefault(fold(name), Outcome(name, "unwanted")) for name in batch.species]
+        _count(own, batch, verdicts)
+        if gate:
+            inside = gate(batch.features)
+            for code, outcome in enumerate(own):
+                scores = verdicts.scores[inside & (batch.codes == code)]
+                outcome.histogram += histogram(scores, card.threshold)
+        unlabelled += int(np.count_nonzero(batch.codes < 0))
+        seen += known.count(batch.features)
+        outside = _far_outside(batch.features[:: 1 + len(batch.codes) // _LOOKED_AT], card)
+        far += np.c_[outside, outside.any(axis=1)].sum(axis=0)
+        looked += len(outside)
+
+    found = [outcome for outcome in outcomes.values() if outcome.count]
+    figures = Figures("not independent" if seen else "independent", found, [])
+    _check(figures, card)
+    if far[-1] > looked / 2:
+        names = [name for name, n in zip(card.feature_names, far, strict=False) if n > far.max() / 4]
+        figures.notes.append(
+            f"Most rows lie far outside what the model was trained on, in {', '.join(names)}. "
+            "Are the units the same?"
+        )
+    if seen:
+        figures.notes.append(
+            f"The model was trained on {'' if known.complete else 'at least '}{seen:,} of these "
+            "rows, so the figures are optimistic. Evaluate on grains that it has not seen."
+        )
+    if unlabelled:
+        figures.notes.append(f"{unlabelled:,} rows have no label, and were left out.")
+    figures.notes.extend(_cautions(figures, card))
+    return figures
+
+
+def _gate(sorter: Sorter) -> Callable[[Floats], Mask]:
+    from grainsort_training.export import gate_of  # Loads onnx.
+
+    return gate_of(sorter.content)
+
+
+def _count(outcomes: list[Outcome], batch: Batch, verdicts: Verdicts) -> None:
+    fates = 3 * (batch.codes + np.intp(1)) + verdicts.accepted + 2 * verdicts.invalid.view(np.int8)
+    counts = np.bincount(fates, minlength=3 * len(outcomes) + 3).reshape(-1, 3)[1:]
+    for outcome, (rejected, accepted, invalid) in zip(outcomes, counts.tolist(), strict=True):
+        outcome.count += rejected + accepted + invalid
+        outcome.accepted += accepted
+        outcome.invalid += invalid
+
+
+def _far_outside(features: Floats, card: Card) -> Mask:
+    """Values a quarter of the whole training range beyond it, or under half its positive start."""
+    low, high = np.transpose(card.ranges)
+    floor = np.maximum(low - (high - low) / 4, np.where(low > 0, low / 2, -np.inf))
+    return np.asarray((features < floor) | (features > high + (high - low) / 4))
+
+
+def _check(figures: Figures, card: Card) -> None:
+    wanted = ", ".join(each.name for each in card.species if each.role == "wanted")
+    found = ", ".join(outcome.name for outcome in figures.outcomes[:20]) or "no labelled rows"
+    if not figures.of("wanted"):
+        raise InputError(f"the table has no grains of the wanted class ({wanted}); it has {found}")
+    if not figures.of("unwanted"):
+        raise InputError(f"the criteria need unwanted grains too, and the table has only {found}")
+
+
+def _cautions(figures: Figures, card: Card) -> list[str]:
+    """What the verdict alone would hide."""
+    notes = []
+    if invalid := sum(outcome.invalid for outcome in figures.outcomes):
+        notes.append(f"{invalid:,} rows have a missing or infinite value: invalid, not accepted.")
+    trained = [each.name for each in card.species]
+    if new := [outcome.name for outcome in figures.outcomes if outcome.name not in trained]:
+        notes.append(f"Unknown to the model, and counted as unwanted: {', '.join(new[:20])}.")
+    if figures.criteria_met:
+        notes += [
+            f"{outcome.name} by itself is only {percent(outcome.right.value)} rejected."
+            for outcome in figures.of("unwanted")
+            if outcome.right.value < LEAST_REJECTED
+        ]
+        kept, rejected = figures.kept.interval()[0], figures.rejected.interval()[0]
+        if kept < LEAST_KEPT or rejected < LEAST_REJECTED:
+            notes.append("An interval reaches below its criterion: more grains would settle it.")
+    return notes

@@ -1,0 +1,54 @@
+"""The threshold that keeps the promise (Tong, Feng and Li 2018).
+
+Of n held-out grains of a species, let m be the largest count with BinomCDF(m; n, 1 - rejection)
+<= 1 - confidence. A threshold at the (m+1)-th highest score then rejects enough of that species,
+with that confidence. The highest such threshold covers all species at once, since only the one
+that is truly the most wheat-like can break the promise first.
+"""
+
+from collections.abc import Sequence
+from math import ceil, log
+
+import numpy as np
+from scipy.special import bdtr
+
+from grainsort.model.card import Promise, Role
+from grainsort_training.arrays import Floats, Ints
+
+_FREE_LOSS = 0.002  # The share of wanted grains that may be spent on a wider margin.
+
+
+def needed(promise: Promise) -> int:
+    """The fewest grains that can carry the promise: 299, for 99% at 95%."""
+    return ceil(log(1 - promise.confidence) / log(promise.rejection))
+
+
+def allowed(count: int, promise: Promise) -> int:
+    """How many of `count` held-out grains may pass; 0 also if they are too few for a promise."""
+    leak = 1 - promise.rejection
+    chances = bdtr(np.arange(int(count * leak) + 1), count, leak)
+    return max(int(np.searchsorted(chances, 1 - promise.confidence, side="right")) - 1, 0)
+
+
+def bar(scores: Floats, promise: Promise) -> float:
+    """The threshold that these unwanted grains call for. A gated grain scores -inf."""
+    place = len(scores) - 1 - allowed(len(scores), promise)
+    return float(np.partition(scores, place)[place]) if len(scores) else -np.inf
+
+
+def bars(scores: Floats, codes: Ints, roles: Sequence[Role], promise: Promise) -> dict[int, float]:
+    """The threshold that each unwanted species calls for by itself."""
+    unwanted = [code for code, role in enumerate(roles) if role == "unwanted"]
+    return {code: bar(scores[codes == code], promise) for code in unwanted}
+
+
+def threshold(scores: Floats, codes: Ints, roles: Sequence[Role], promise: Promise) -> float:
+    """Grains are accepted strictly above this."""
+    role = np.array(roles)
+    if promise.guarantee == "pooled":
+        least = bar(scores[(role == "unwanted")[codes]], promise)
+    else:
+        least = max(bars(scores, codes, roles, promise).values())
+    # Where species lie far apart, the rule alone would accept all the empty space between them.
+    wanted = scores[(role == "wanted")[codes] & np.isfinite(scores)]
+    return max(least, min(0.0, float(np.quantile(wanted, _FREE_LOSS))) if len(wanted) else 0.0)
