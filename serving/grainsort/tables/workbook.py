@@ -1,0 +1,73 @@
+"""Excel and OpenDocument workbooks."""
+
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook
+
+from grainsort.tables import cells, header, limits
+from grainsort.tables.table import ROW, Table, key, listing, without_empty_rows
+
+
+class Workbook(Table):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        try:
+            sheets = self._sheets()
+        except (CalamineError, zipfile.BadZipFile):
+            raise self.error(
+                "it is damaged, has a password, or is an archive and no workbook; "
+                "save the table as .xlsx or CSV"
+            ) from None
+        heads = {
+            name: [list(map(_text, row)) for row in rows[: header.SEARCHED]]
+            for name, rows in sheets.items()
+        }
+        with_data = [name for name, head in heads.items() if _has_data(head)]
+        if len(with_data) > 1:
+            raise self.error(
+                f"several sheets hold data ({listing(with_data)}); "
+                "save each sheet that you need as a file of its own"
+            )
+        sheet = with_data[0] if with_data else max(sheets, key=lambda name: len(sheets[name]))
+        at = self._take_header(heads[sheet])
+        body = sheets[sheet][at + 1 :]
+        columns = [_column([row[place] for row in body]) for place in range(len(self.names))]
+        frame = pl.DataFrame({key(place): column for place, column in enumerate(columns)})
+        self._frame = without_empty_rows(frame.with_row_index(ROW, at + 2))
+
+    def pieces(self) -> Iterator[pl.DataFrame]:
+        yield self._frame
+
+    def _sheets(self) -> dict[str, Sequence[Sequence[object]]]:
+        if zipfile.is_zipfile(self.path):
+            with zipfile.ZipFile(self.path) as archive:
+                unpacked = sum(member.file_size for member in archive.infolist())
+            self.check_size(unpacked, limits.WORKBOOK_BYTES, "bytes in an unpacked workbook")
+        with self.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            return {
+                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                for name in book.sheet_names
+            }
+
+
+def _has_data(head: Sequence[Sequence[str]]) -> bool:
+    return sum(any(map(cells.is_number, row)) for row in head) > 1
+
+
+def _column(values: Sequence[object]) -> pl.Series:
+    if all(type(value) in (float, int) or value == "" for value in values):
+        column = pl.Series([None if value == "" else value for value in values], dtype=pl.Float64)
+        whole = column.cast(pl.Int64, strict=False)
+        return whole if whole.equals(column) else column
+    return pl.Series([_text(value) or None for value in values], dtype=pl.String)
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    text = repr(value).removesuffix(".0")
+    # Among cells of text, a true 1.234 must not pass for a number with a thousands separator.
+    return text + "0" if text[-4:-3] == "." else text
