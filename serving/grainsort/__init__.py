@@ -1,4 +1,4 @@
-"""Sort grains with a trained model: in this process (`Sorter`) or through the service (`Client`)."""
+"""Sort grains with a trained model: in this process (`Sorter`) or by the service (`Client`)."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,12 +8,31 @@ from grainsort.errors import GrainsortError, InputError
 if TYPE_CHECKING:
     from grainsort.model.sorter import Sorter
     from grainsort.model.verdicts import Verdicts
+    from grainsort.purity.terms import Terms
     from grainsort.rpc.client import Client
+    from grainsort.rpc.status import NoAnswer
+    from grainsort.rpc.tls import Tls
 
-__all__ = ["Client", "GrainsortError", "InputError", "Sorter", "Verdicts"]
+__all__ = [
+    "Client",
+    "GrainsortError",
+    "InputError",
+    "NoAnswer",
+    "Sorter",
+    "Terms",
+    "Tls",
+    "Verdicts",
+]
 
 # Loaded on first use, so that a client never pays for onnxruntime, nor `--help` for NumPy.
-_HOMES = {"Client": "rpc.client", "Sorter": "model.sorter", "Verdicts": "model.verdicts"}
+_HOMES = {
+    "Client": "rpc.client",
+    "NoAnswer": "rpc.status",
+    "Sorter": "model.sorter",
+    "Terms": "purity.terms",
+    "Tls": "rpc.tls",
+    "Verdicts": "model.verdicts",
+}
 
 
 def __getattr__(name: str) -> Any:

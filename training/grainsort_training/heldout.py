@@ -7,7 +7,6 @@ import numpy as np
 
 from grainsort_training.arrays import Floats, Mask
 from grainsort_training.data.grains import Grains
-from grainsort_training.results.figures import Outcome, histogram
 
 
 @dataclass(frozen=True)
@@ -34,18 +33,10 @@ class HeldOut:
                 if getattr(self.grains, name) is not None
             },
         )
-        return type(self)(grains, np.r_[self.scores, other.scores], np.r_[self.inside, other.inside])
+        return type(self)(
+            grains, np.r_[self.scores, other.scores], np.r_[self.inside, other.inside]
+        )
 
     def kept(self, threshold: float) -> float:
         """The share of wanted grains that this threshold would accept."""
         return float(np.mean(self.gated[self.grains.wanted] > threshold))
-
-    def outcomes(self, threshold: float) -> list[Outcome]:
-        found = []
-        for code, name in enumerate(self.grains.species):
-            own = self.grains.codes == code
-            scores = self.scores[own & self.inside]
-            accepted = int(np.sum(scores > threshold))
-            role, bins = self.grains.roles[code], histogram(scores, threshold)
-            found.append(Outcome(name, role, int(own.sum()), accepted, histogram=bins))
-        return found

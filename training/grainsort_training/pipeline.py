@@ -17,8 +17,8 @@ from grainsort_training.data.grains import Grains
 from grainsort_training.export import export
 from grainsort_training.heldout import HeldOut
 from grainsort_training.recipes import recipe_named
-from grainsort_training.results import promise
-from grainsort_training.results.figures import Figures
+from grainsort_training.results import advice
+from grainsort_training.results.figures import Figures, Outcome, histogram
 from grainsort_training.search.evolution import Search
 from grainsort_training.settings import FEATURE_COUNT, Settings
 
@@ -72,26 +72,44 @@ def train(table: Labelled, settings: Settings, stage: Stage = lambda _: lambda _
         for each in (held, basis)
     )
     bar = float(np.float32(bar + network.score_error))
-    notes += promise.cost(held, settings.promise, bar) + promise.groups(basis, bar)
-    figures = Figures(settings.promise.basis, held.outcomes(bar), notes)
+    notes += advice.cost(held, settings.promise, bar) + advice.groups(basis, bar)
+    figures = Figures(settings.promise.basis, _outcomes(held, bar), notes)
 
     # Work was done in an order of our own. The scanner gets the columns in the table's.
     order = np.argsort([table.feature_names.index(name) for name in grains.feature_names]).tolist()
     grains, held = grains.columns(order), replace(held, grains=held.grains.columns(order))
+    network = network.reordered(order)
     card = Card(
         feature_names=grains.feature_names,
-        ranges=[(low, high) for low, high in np.quantile(grains.features, [0.001, 0.999], 0).T.tolist()],
+        ranges=[
+            (low, high) for low, high in np.quantile(grains.features, [0.001, 0.999], 0).T.tolist()
+        ],
         label_column=table.label_column,
         threshold=bar,
         promise=settings.promise,
         species=_species(figures, basis.grains, settings),
         reference=reference.describe(
-            held.grains.features, held.grains.codes, held.scores, held.inside, bar
+            held.grains.features,
+            held.grains.codes,
+            held.scores,
+            held.inside,
+            bar,
+            wanted=[role == "wanted" for role in held.grains.roles],
+            network=network,
         ),
         provenance=_provenance(grains, held.grains, choice, settings),
     )
-    content = export(network.reordered(order), card, grains.features[:_TRIAL_ROWS])
+    content = export(network, card, grains.features[:_TRIAL_ROWS])
     return Trained(content, card, figures, search)
+
+
+def _outcomes(held: HeldOut, bar: float) -> list[Outcome]:
+    grains, found = held.grains, []
+    for code, (name, role) in enumerate(zip(grains.species, grains.roles, strict=True)):
+        scores = held.scores[(grains.codes == code) & held.inside]
+        count, accepted = int(grains.counts[code]), int(np.sum(scores > bar))
+        found.append(Outcome(name, role, count, accepted, histogram=histogram(scores, bar)))
+    return found
 
 
 def _species(figures: Figures, basis: Grains, settings: Settings) -> list[Species]:

@@ -6,6 +6,7 @@ Every other number here is an assumption, chosen to give a plausible and suitabl
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,6 +75,11 @@ class Simulated:
     @property
     def wanted(self) -> NDArray[np.bool_]:
         return np.asarray(self.codes == self.species.index("wheat"))
+
+    def write(self, path: Path) -> None:
+        from grainsort.tables import write_table  # Loads Polars.
+
+        write_table(path, dict(zip(FEATURES, self.features.T, strict=True), species=self.labels))
 
 
 def simulate(grains: int, seed: int = 0, mix: Mapping[str, float] | None = None) -> Simulated:

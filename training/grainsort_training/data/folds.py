@@ -22,5 +22,3 @@ def deal(units: Ints, codes: Ints, count: int, rng: np.random.Generator) -> Ints
     folds = np.empty(len(first), np.intp)
     folds[np.lexsort((rng.random(len(first)), codes[first]))] = np.arange(len(first)) % count
     return folds[unit_of_row]
-
-

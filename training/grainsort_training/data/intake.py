@@ -59,7 +59,9 @@ def calibration_grains(
     known = set(map(fold, training.species))
     new = sorted((name for name in table.species if fold(name) not in known), key=fold)
     new_roles: list[Role] = ["unwanted"] * len(new)
-    grains = Grains.of(table, table.feature_names, training.species + new, training.roles + new_roles)
+    grains = Grains.of(
+        table, table.feature_names, training.species + new, training.roles + new_roles
+    )
     notes += table.notes
     seen = np.isin(fingerprints.of_rows(grains.features), fingerprints.of_rows(training.features))
     if seen.any() and not grains.coarse:
@@ -97,5 +99,9 @@ def _check_unwanted(grains: Grains, promise: Promise, where: str = "table") -> N
         f"too few unwanted grains: the {where} has {total:,} different ones, and a promise of "
         f"{100 * promise.rejection:g}% rejected at {100 * promise.confidence:g}% confidence needs "
         f"at least {least:,}, best of each species. Label {least - total:,} more"
-        + (f", or ask for less: --rejection {possible:g} --guarantee pooled" if possible >= 0.5 else "")
+        + (
+            f", or ask for less: --rejection {possible:g} --guarantee pooled"
+            if possible >= 0.5
+            else ""
+        )
     )

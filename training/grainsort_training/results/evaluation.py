@@ -50,7 +50,9 @@ def evaluate(
     figures = Figures("not independent" if seen else "independent", found, [])
     _check(figures, card)
     if far[-1] > looked / 2:
-        names = [name for name, n in zip(card.feature_names, far, strict=False) if n > far.max() / 4]
+        names = [
+            name for name, n in zip(card.feature_names, far, strict=False) if n > far.max() / 4
+        ]
         figures.notes.append(
             f"Most rows lie far outside what the model was trained on, in {', '.join(names)}. "
             "Are the units the same?"
