@@ -1,0 +1,50 @@
+"""`grainsort serve` and `grainsort reload`."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from grainsort.cli.options import DEFAULT_ADDRESS, connection, setting, state_option, tls_options
+
+if TYPE_CHECKING:
+    from grainsort.rpc.client import Client
+    from grainsort.rpc.tls import Tls
+
+
+@click.command()
+@click.argument("model", type=click.Path(path_type=Path), envvar="GRAINSORT_MODEL")
+@setting(
+    "--listen",
+    metavar="ADDRESS",
+    default=DEFAULT_ADDRESS,
+    help="HOST:PORT or unix:PATH. Port 0 takes a free one.",
+)
+@state_option
+@tls_options
+@setting("--insecure", is_flag=True, help="Allow an address beyond this machine without TLS.")
+def serve(model: Path, listen: str, state: Path, tls: "Tls | None", insecure: bool) -> None:
+    """Sort grains over gRPC with MODEL, and count them into lots."""
+    # BLAS's threads would spin on the cores that sorting needs. This must precede NumPy's import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import asyncio
+    import logging
+
+    from grainsort.rpc import server
+
+    def ready(address: str) -> None:
+        click.echo(f"listening on {address}")
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("grainsort").setLevel(logging.INFO)
+    asyncio.run(server.serve(model, listen, state, tls=tls, insecure=insecure, ready=ready))
+
+
+@click.command()
+@connection
+def reload(connect: Callable[[], "Client"]) -> None:
+    """Have the service reread its model file. Open lots keep the model they have."""
+    with connect() as client:
+        click.echo(f"New lots get model {client.reload().sha256}.")

@@ -1,0 +1,2 @@
+"""Counting grains into lots (`ledger`), keeping the counts (`journal`, `store`), and reading them
+back (`archive`)."""

@@ -1,0 +1,1 @@
+"""The gRPC service (`server`) and its Python client (`client`)."""

@@ -1,0 +1,154 @@
+"""The service's Python client."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from grainsort.errors import InputError
+from grainsort.lots.lot import Lot, check_id, check_note
+from grainsort.model.card import Card
+from grainsort.model.verdicts import Verdicts, as_grains
+from grainsort.purity import Terms
+from grainsort.rpc.connection import Connection
+from grainsort.rpc.messages import read_lot, write_terms
+from grainsort.rpc.pipeline import pipeline
+from grainsort.rpc.sender import Sender, join, split, verdicts_for
+from grainsort.rpc.stream import Stream
+from grainsort.rpc.tls import Tls
+from grainsort.v1 import sorter_pb2 as pb
+
+_LOT_SECONDS = 10.0
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    sha256: str
+    feature_names: list[str]
+    card: Card
+
+
+class Client:
+    """Sorts grains through a running service. Any number of threads may share one.
+
+    With `feature_names`, the service refuses batches unless its model takes exactly those, in that
+    order. A batch with no answer after `timeout` seconds raises `NoAnswer`: eject its grains. Until
+    then, the client reconnects and sends it again, and it is counted once. Calls that do not sort
+    are given ten seconds at least.
+    """
+
+    def __init__(
+        self,
+        address: str = "127.0.0.1:50051",
+        feature_names: Sequence[str] | None = None,
+        timeout: float = 5,
+        tls: Tls | None = None,
+    ) -> None:
+        if isinstance(feature_names, str):
+            raise InputError("feature_names must be a list of names, not one string")
+        self._feature_names = None if feature_names is None else list(feature_names)
+        self._connection = Connection(address, timeout, tls)
+        self._stub = self._connection.stub
+        self._idle_senders: list[Sender] = []
+        self._patience = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.channel.close()
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The column order: as stated, or else that of the service's model when first asked."""
+        if self._feature_names is None:
+            answer = self._urgently(self._stub.GetModel, pb.GetModelRequest())
+            self._feature_names = list(answer.model.feature_names)
+        return self._feature_names
+
+    def classify(self, grains: Any, lot: str | None = None) -> Verdicts:
+        """Sort an (n, features) array, nested lists or a data frame. A lot opens on first use."""
+        lot, rows = _lot_id(lot), as_grains(grains, self.feature_names)
+        try:
+            sender = self._idle_senders.pop()
+        except IndexError:
+            sender = Sender(self.feature_names)
+        try:
+            parts = []
+            for part in split(rows):
+                request = sender.request(part, lot)
+                response = self._urgently(self._stub.Classify, request)
+                parts.append(verdicts_for(request.sequence, len(part), response))
+            return join(parts)
+        finally:
+            self._idle_senders.append(sender)
+
+    def stream(self, lot: str | None = None) -> Stream:
+        """For the lowest latency: `with client.stream(lot) as stream: stream.classify(grains)`."""
+        return Stream(self._connection, self.feature_names, _lot_id(lot))
+
+    def classify_batches(
+        self, batches: Iterable[Any], lot: str | None = None
+    ) -> Iterator[Verdicts]:
+        """For the highest throughput: verdicts in order, while another thread reads `batches`."""
+        return pipeline(self.stream(lot), batches, self.feature_names)
+
+    def model(self) -> ServedModel:
+        """The model that new lots get."""
+        return _served(self._ask(self._stub.GetModel, pb.GetModelRequest()).model)
+
+    def reload(self) -> ServedModel:
+        """Have the service reread its model file."""
+        return _served(self._ask(self._stub.ReloadModel, pb.ReloadModelRequest()).model)
+
+    def open_lot(self, lot: str, note: str = "", terms: Terms | None = None) -> Lot:
+        check_note(note)
+        message = write_terms(terms or Terms())
+        request = pb.OpenLotRequest(lot_id=_lot_id(lot), note=note, terms=message)
+        return read_lot(self._ask(self._stub.OpenLot, request).lot)
+
+    def lot(self, lot: str | None = None) -> Lot:
+        """A lot's counts, purity, grade and alarms; with no id, those of grains sent without one."""
+        return read_lot(self._ask(self._stub.GetLot, pb.GetLotRequest(lot_id=_lot_id(lot))).lot)
+
+    def lots(self, limit: int | None = None) -> Iterator[Lot]:
+        """The headline figures of every lot, or of the first `limit`, newest first."""
+        request = pb.ListLotsRequest()
+        while limit is None or limit > 0:
+            request.page_size = min(limit or 0, 2**31)
+            page = self._ask(self._stub.ListLots, request)
+            yield from map(read_lot, page.lots)
+            if not page.next_page_token:
+                return
+            request.page_token, limit = page.next_page_token, limit and limit - len(page.lots)
+
+    def close_lot(self, lot: str) -> Lot:
+        request = pb.CloseLotRequest(lot_id=_lot_id(lot))
+        return read_lot(self._ask(self._stub.CloseLot, request).lot)
+
+    def _urgently(self, method: Callable[..., T], request: object) -> T:
+        timeout = self._patience = self._connection.timeout
+        return self._connection.call(method, request, timeout, patience=timeout)
+
+    def _ask(self, method: Callable[..., T], request: object) -> T:
+        # A server that was never there is reported at once; one that was may be restarting.
+        timeout = self._connection.timeout
+        answer = self._connection.call(method, request, max(timeout, _LOT_SECONDS), self._patience)
+        self._patience = timeout
+        return answer
+
+
+def _lot_id(lot: str | None) -> str:
+    check_id(lot := "" if lot is None else lot)
+    return lot
+
+
+def _served(model: pb.Model) -> ServedModel:
+    card = msgspec.json.decode(model.card_json, type=Card)
+    return ServedModel(model.sha256, list(model.feature_names), card)

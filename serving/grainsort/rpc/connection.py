@@ -1,0 +1,51 @@
+"""A client's channel, and what it does when a call fails."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import grpc
+
+from grainsort.errors import InputError
+from grainsort.rpc.status import TRANSIENT, NoAnswer, error_of
+from grainsort.rpc.tls import Tls
+from grainsort.rpc.transport import CLIENT_OPTIONS
+from grainsort.v1.sorter_pb2_grpc import SorterServiceStub
+
+_PAUSE_SECONDS = 0.02
+
+T = TypeVar("T")
+
+
+class Connection:
+    def __init__(self, address: str, timeout: float, tls: Tls | None) -> None:
+        if not 0 < timeout < math.inf:
+            raise InputError(f"the timeout must be a number of seconds above 0, not {timeout}")
+        if not address or address.startswith(("http:", "https:", "grpc:")) or address.isdecimal():
+            raise InputError(f"a server's address is HOST:PORT or unix:PATH, not {address!r}")
+        self.address, self.timeout = address, timeout
+        if tls:
+            self.channel = grpc.secure_channel(address, tls.for_client(), CLIENT_OPTIONS)
+        else:
+            self.channel = grpc.insecure_channel(address, CLIENT_OPTIONS)
+        self.stub = SorterServiceStub(self.channel)
+
+    def call(self, method: Callable[..., T], request: Any, timeout: float, patience: float) -> T:
+        """Call within `timeout` seconds, trying again for `patience` seconds if there is no server."""
+        start = time.monotonic()
+        while True:
+            try:
+                return method(request, timeout=start + timeout - time.monotonic())
+            except grpc.RpcError as failure:
+                self.pause_or_raise(failure, start + patience)
+
+    def pause_or_raise(self, failure: grpc.RpcError, deadline: float) -> None:
+        """Return when it is time to try again, if that may help."""
+        code, left = failure.code(), deadline - time.monotonic()
+        if code in TRANSIENT and left > _PAUSE_SECONDS:
+            time.sleep(_PAUSE_SECONDS)
+        elif code == grpc.StatusCode.CANCELLED and left <= 0:
+            raise NoAnswer(f"no answer from {self.address} within {self.timeout:g} s") from None
+        else:
+            raise error_of(failure, self.address) from None

@@ -1,0 +1,111 @@
+"""The service's life: claim the folder and the address, serve, reload, drain."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import AsyncExitStack, closing, suppress
+from pathlib import Path
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1._async import HealthServicer
+from grpc_reflection.v1alpha import reflection
+
+from grainsort.errors import GrainsortError, InputError
+from grainsort.lots.keeper import Keeper
+from grainsort.lots.ledger import Ledger
+from grainsort.lots.lock import sole_use
+from grainsort.lots.store import Store
+from grainsort.model.sorter import Sorter
+from grainsort.rpc.address import claim
+from grainsort.rpc.assessor import Assessor
+from grainsort.rpc.inference import Inference
+from grainsort.rpc.servicer import Servicer
+from grainsort.rpc.tls import Tls
+from grainsort.rpc.transport import MAX_CALLS, SERVER_OPTIONS
+from grainsort.v1 import sorter_pb2, sorter_pb2_grpc
+
+DRAIN_SECONDS = 1.0
+
+_SORTER = sorter_pb2.DESCRIPTOR.services_by_name["SorterService"].full_name
+_HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
+_log = logging.getLogger(__name__)
+
+
+async def serve(
+    model: Path,
+    address: str,
+    state: Path,
+    *,
+    tls: Tls | None,
+    insecure: bool,
+    ready: Callable[[str], None],
+) -> None:
+    """Serve until SIGTERM or Ctrl-C. `ready` is given the bound address once calls are taken."""
+    sorter, credentials = Sorter.load(model), tls.for_server() if tls else None
+    async with AsyncExitStack() as stack:
+        address = stack.enter_context(claim(address, may_be_public=insecure or bool(tls)))
+        state.mkdir(0o700, parents=True, exist_ok=True)
+        stack.enter_context(
+            sole_use(state / "lock", f"another server is using the state folder {state}")
+        )
+        keeper = Keeper(state)
+        stack.push_async_callback(keeper.close)
+        ledger = Ledger(sorter, stack.enter_context(closing(Store(state))), keeper)
+        keeper.keep_model(sorter)
+        await keeper.save()
+        stack.callback(asyncio.create_task(keeper.run()).cancel)
+        assessor = stack.enter_context(closing(Assessor(state, keeper.pending)))
+
+        servicer, health = Servicer(model, ledger, keeper, assessor), HealthServicer()
+        server = grpc.aio.server(
+            handlers=[Inference(ledger).handler()],
+            options=SERVER_OPTIONS,
+            maximum_concurrent_rpcs=MAX_CALLS,
+        )
+        sorter_pb2_grpc.add_SorterServiceServicer_to_server(servicer, server)
+        health_pb2_grpc.add_HealthServicer_to_server(health, server)
+        await health.set(_SORTER, health_pb2.HealthCheckResponse.SERVING)
+        reflection.enable_server_reflection([_SORTER, _HEALTH, reflection.SERVICE_NAME], server)
+        address = _bind(server, address, credentials)
+        stop = _handle_signals(servicer)
+        await server.start()
+        stack.push_async_callback(server.stop, DRAIN_SECONDS)
+        _log.info("sorting with %s (model %s); lots are in %s", model, sorter.sha256[:12], state)
+        ready(address)
+
+        await stop.wait()
+        _log.info("stopping")
+        servicer.stopping = True
+        await health.enter_graceful_shutdown()
+
+
+def _bind(server: grpc.aio.Server, address: str, credentials: grpc.ServerCredentials | None) -> str:
+    try:
+        if credentials:
+            port = server.add_secure_port(address, credentials)
+        else:
+            port = server.add_insecure_port(address)
+    except RuntimeError:
+        raise InputError(f"cannot listen on {address}") from None
+    return address if address.startswith("unix:") else f"{address.rpartition(':')[0]}:{port}"
+
+
+def _handle_signals(servicer: Servicer) -> asyncio.Event:
+    """Reload on SIGHUP, and give an event that says when to stop."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+    async def reload() -> None:
+        with suppress(GrainsortError):  # It has been logged, and there is no caller to tell.
+            await servicer.reload()
+
+    if sys.platform == "win32":
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGBREAK:
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    else:
+        loop.add_signal_handler(signal.SIGINT, stop.set)
+        loop.add_signal_handler(signal.SIGTERM, stop.set)
+        loop.add_signal_handler(signal.SIGHUP, lambda: loop.create_task(reload()))
+    return stop

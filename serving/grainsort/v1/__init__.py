@@ -1,0 +1,1 @@
+"""Stubs generated from protos/grainsort/v1 by protos/generate.py."""
