@@ -59,7 +59,7 @@ def tls_options(command: Command) -> Command:
 
 
 def connection(command: Command) -> Command:
-    """Gives the command `connect`, which takes `Client`'s other arguments and returns a `Client`."""
+    """Gives the command `connect`, which makes a `Client` from its other arguments."""
 
     @setting("--server", metavar="ADDRESS", default=DEFAULT_ADDRESS, help="HOST:PORT or unix:PATH.")
     @tls_options
@@ -92,7 +92,7 @@ def lot_source(command: Command) -> Command:
 
         with connect() as client:
             # A server that was named may be another machine, whose lots are not in our folder.
-            if ParameterSource.DEFAULT == server or ParameterSource.DEFAULT != folder:
+            if server == ParameterSource.DEFAULT or folder != ParameterSource.DEFAULT:
                 try:
                     client.model()
                 except NoAnswer:

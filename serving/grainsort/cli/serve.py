@@ -32,14 +32,14 @@ def serve(model: Path, listen: str, state: Path, tls: "Tls | None", insecure: bo
     import asyncio
     import logging
 
-    from grainsort.rpc import server
+    from grainsort.rpc.server import life
 
     def ready(address: str) -> None:
         click.echo(f"listening on {address}")
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("grainsort").setLevel(logging.INFO)
-    asyncio.run(server.serve(model, listen, state, tls=tls, insecure=insecure, ready=ready))
+    asyncio.run(life.serve(model, listen, state, tls=tls, insecure=insecure, ready=ready))
 
 
 @click.command()

@@ -17,6 +17,7 @@ import msgspec
 
 from grainsort.lots.record import Record
 
+_MAX_OPEN_FILES = 128
 _HEADER = struct.Struct("<II")  # The record's length and CRC-32.
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Record).decode
 
@@ -29,6 +30,8 @@ class Journal:
     def write(self, record: Record) -> None:
         key = record.number, record.revision % 2
         if not (file := self._files.get(key)):
+            if len(self._files) == _MAX_OPEN_FILES:
+                self._files.pop(next(iter(self._files))).close()
             self._folder.mkdir(exist_ok=True)
             self._path(*key).touch()
             file = self._files[key] = FileIO(self._path(*key), "r+")
@@ -37,9 +40,9 @@ class Journal:
         if file.write(_HEADER.pack(len(body), zlib.crc32(body)) + body) != _HEADER.size + len(body):
             raise OSError(errno.ENOSPC, "the disk is full")
 
-    def read(self, number: int | None = None) -> dict[str, Record]:
-        """The latest whole record of one lot or of all, by lot id."""
-        records = filter(None, map(_read, self._folder.glob(f"{number or '*'}.[01]")))
+    def read(self) -> dict[str, Record]:
+        """Each lot's latest whole record, by lot id."""
+        records = filter(None, map(_read, self._folder.glob("*.[01]")))
         return {record.id: record for record in sorted(records, key=lambda one: one.revision)}
 
     def forget(self, number: int) -> None:

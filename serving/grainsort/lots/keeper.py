@@ -86,7 +86,6 @@ class Keeper:
     async def _save(self) -> None:
         async with self._saving:
             self._due.clear()
-            self._journal.close()  # So that only busy lots hold files open.
             models, figures = dict(self._models), dict(self._figures)
             records = [copy(record) for record in self.records.values()]
             try:

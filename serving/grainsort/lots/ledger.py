@@ -40,7 +40,7 @@ class Ledger:
         self.use(sorter)
 
     def use(self, sorter: Sorter) -> None:
-        """Give a model that the keeper has to new lots, and to grains that are sent without a lot."""
+        """Give a model that the keeper has to new lots, and to grains sent without a lot."""
         self.sorter = sorter
         self.unassigned_id = UNASSIGNED + sorter.sha256[:12]
         self._open.pop("", None)

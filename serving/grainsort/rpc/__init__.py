@@ -1,1 +1,1 @@
-"""The gRPC service (`server`) and its Python client (`client`)."""
+"""The gRPC service (`server`), its Python client (`client`), and what both ends share."""

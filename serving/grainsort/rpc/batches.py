@@ -28,7 +28,7 @@ def check_features(stated: Sequence[str], expected: Sequence[str]) -> None:
         fold(one) != fold(other) for one, other in zip(stated, expected, strict=True)
     ):
         raise InputError(
-            f"the model takes the features {list(expected)}, in that order; got {list(stated)}"
+            f"the model takes the features {list(expected)}, in that order; got {stated[:20]}"
         )
 
 
@@ -69,12 +69,15 @@ def _read_plain(request: ClassifyRequest, width: int) -> Grains:
     return grains
 
 
-def write_verdicts(request: ClassifyRequest, verdicts: Verdicts) -> ClassifyResponse:
+def write_verdicts(
+    request: ClassifyRequest, verdicts: Verdicts, repeated: bool
+) -> ClassifyResponse:
     """The answer, in the form that `request` came in."""
     if request.grains:
         columns = verdicts.accepted.tolist(), verdicts.scores.tolist(), verdicts.invalid.tolist()
         return ClassifyResponse(
             sequence=request.sequence,
+            already_counted=repeated,
             verdicts=[
                 Verdict(accepted=accepted, score=score, invalid=invalid)
                 for accepted, score, invalid in zip(*columns, strict=True)
@@ -83,6 +86,7 @@ def write_verdicts(request: ClassifyRequest, verdicts: Verdicts) -> ClassifyResp
     invalid = verdicts.invalid.tobytes()
     return ClassifyResponse(
         sequence=request.sequence,
+        already_counted=repeated,
         packed_accepted=verdicts.accepted.tobytes(),
         packed_scores=verdicts.scores.tobytes(),
         packed_invalid=invalid if 1 in invalid else b"",

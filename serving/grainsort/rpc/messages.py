@@ -6,7 +6,9 @@ from functools import cache
 from typing import Any
 
 import msgspec
+from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from grainsort.errors import InputError
@@ -42,7 +44,7 @@ def read_lot(message: sorter_pb2.Lot) -> Lot:
 
 def _plain(message: Message) -> dict[str, Any]:
     """Like `json_format.MessageToDict`, several times faster, and with numbers left as numbers."""
-    defaults, readers = _layout(type(message))
+    defaults, readers = _layout(message.DESCRIPTOR)
     return defaults | {
         field.name: read(value) if (read := readers[field.name]) else value
         for field, value in message.ListFields()
@@ -50,12 +52,12 @@ def _plain(message: Message) -> dict[str, Any]:
 
 
 @cache
-def _layout(kind: type[Message]) -> tuple[dict[str, Any], dict[str, Callable[[Any], Any] | None]]:
+def _layout(kind: Descriptor) -> tuple[dict[str, Any], dict[str, Callable[[Any], Any] | None]]:
     """Each field's value when it is unset, and what makes it plain when it is set."""
     defaults: dict[str, Any] = {}
     readers: dict[str, Callable[[Any], Any] | None] = {}
-    for field in kind.DESCRIPTOR.fields:
-        name, blank = field.name, getattr(kind(), field.name)
+    for field in kind.fields:
+        name, blank = field.name, getattr(GetMessageClass(kind)(), field.name)
         if isinstance(blank, Timestamp):
             defaults[name], readers[name] = None, _time
         elif isinstance(blank, Message):

@@ -32,7 +32,7 @@ class Connection:
         self.stub = SorterServiceStub(self.channel)
 
     def call(self, method: Callable[..., T], request: Any, timeout: float, patience: float) -> T:
-        """Call within `timeout` seconds, trying again for `patience` seconds if there is no server."""
+        """Call within `timeout` seconds, trying for `patience` seconds to reach a server."""
         start = time.monotonic()
         while True:
             try:

@@ -1,6 +1,7 @@
 """The service's life: claim the folder and the address, serve, reload, drain."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from grpc_health.v1._async import HealthServicer
+from grpc_health.v1.health import aio as health_aio
 from grpc_reflection.v1alpha import reflection
 
 from grainsort.errors import GrainsortError, InputError
@@ -19,17 +20,15 @@ from grainsort.lots.ledger import Ledger
 from grainsort.lots.lock import sole_use
 from grainsort.lots.store import Store
 from grainsort.model.sorter import Sorter
-from grainsort.rpc.address import claim
-from grainsort.rpc.assessor import Assessor
-from grainsort.rpc.inference import Inference
-from grainsort.rpc.servicer import Servicer
+from grainsort.rpc.server.address import claim
+from grainsort.rpc.server.assessor import Assessor
+from grainsort.rpc.server.inference import Inference
+from grainsort.rpc.server.servicer import SERVICE, Servicer
 from grainsort.rpc.tls import Tls
 from grainsort.rpc.transport import MAX_CALLS, SERVER_OPTIONS
-from grainsort.v1 import sorter_pb2, sorter_pb2_grpc
 
 DRAIN_SECONDS = 1.0
 
-_SORTER = sorter_pb2.DESCRIPTOR.services_by_name["SorterService"].full_name
 _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
 _log = logging.getLogger(__name__)
 
@@ -59,18 +58,20 @@ async def serve(
         stack.callback(asyncio.create_task(keeper.run()).cancel)
         assessor = stack.enter_context(closing(Assessor(state, keeper.pending)))
 
-        servicer, health = Servicer(model, ledger, keeper, assessor), HealthServicer()
+        servicer, health = Servicer(model, ledger, keeper, assessor), health_aio.HealthServicer()
         server = grpc.aio.server(
-            handlers=[Inference(ledger).handler()],
+            handlers=[servicer.handler(), Inference(ledger).handler()],
             options=SERVER_OPTIONS,
             maximum_concurrent_rpcs=MAX_CALLS,
         )
-        sorter_pb2_grpc.add_SorterServiceServicer_to_server(servicer, server)
         health_pb2_grpc.add_HealthServicer_to_server(health, server)
-        await health.set(_SORTER, health_pb2.HealthCheckResponse.SERVING)
-        reflection.enable_server_reflection([_SORTER, _HEALTH, reflection.SERVICE_NAME], server)
+        await health.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
+        reflection.enable_server_reflection(
+            [SERVICE.full_name, _HEALTH, reflection.SERVICE_NAME], server
+        )
         address = _bind(server, address, credentials)
         stop = _handle_signals(servicer)
+        gc.freeze()  # Or a full collection would go through every module, and miss the ejector.
         await server.start()
         stack.push_async_callback(server.stop, DRAIN_SECONDS)
         _log.info("sorting with %s (model %s); lots are in %s", model, sorter.sha256[:12], state)
@@ -99,7 +100,7 @@ def _handle_signals(servicer: Servicer) -> asyncio.Event:
 
     async def reload() -> None:
         with suppress(GrainsortError):  # It has been logged, and there is no caller to tell.
-            await servicer.reload()
+            await servicer.ReloadModel()
 
     if sys.platform == "win32":
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGBREAK:

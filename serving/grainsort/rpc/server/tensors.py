@@ -6,7 +6,7 @@ from grainsort.errors import InputError
 from grainsort.model.file import ACCEPT, INPUT, SCORE
 from grainsort.model.verdicts import Grains, Verdicts
 from grainsort.rpc.batches import FLOAT, check_size
-from grainsort.v1.inference_pb2 import ModelInferRequest, ModelInferResponse
+from grainsort.v1.inference_pb2 import InferTensorContents, ModelInferRequest, ModelInferResponse
 
 OUTPUT_TYPES = {SCORE: "FP32", ACCEPT: "BOOL"}
 
@@ -24,7 +24,7 @@ def read_input(request: ModelInferRequest, width: int) -> Grains:
     filled = [field.name for field, _ in tensor.contents.ListFields()]
     if len(raw) > 1 or filled not in ([], [] if raw else ["fp32_contents"]):
         raise InputError("give the values once: in raw_input_contents, or in fp32_contents")
-    content = raw[0] if raw else np.array(tensor.contents.fp32_contents[:], FLOAT).tobytes()
+    content = raw[0] if raw else _fp32_bytes(tensor.contents)
     if len(content) != shape[0] * width * FLOAT.itemsize:
         raise InputError(
             f"shape {shape} needs {shape[0] * width:,} float32 values; "
@@ -33,10 +33,17 @@ def read_input(request: ModelInferRequest, width: int) -> Grains:
     return np.ndarray(shape, FLOAT, content)
 
 
+def _fp32_bytes(contents: InferTensorContents) -> bytes:
+    # Protobuf packs repeated floats as little-endian bytes, so no Python float need be made.
+    contents.DiscardUnknownFields()
+    packed = contents.SerializeToString()
+    return packed[len(packed) - len(contents.fp32_contents) * FLOAT.itemsize :]
+
+
 def read_outputs(request: ModelInferRequest) -> list[str]:
-    names = [output.name for output in request.outputs]
+    names = [output.name for output in request.outputs[:9]]
     if len(OUTPUT_TYPES.keys() & names) != len(names):
-        raise InputError(f"ask for {SCORE!r} and {ACCEPT!r} at most once each; got {names[:9]}")
+        raise InputError(f"ask for {SCORE!r} and {ACCEPT!r} at most once each; got {names}")
     return names or list(OUTPUT_TYPES)
 
 

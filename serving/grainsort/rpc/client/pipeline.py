@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from grainsort.model.verdicts import Grains, Verdicts, as_grains
-from grainsort.rpc.sender import join, split
-from grainsort.rpc.stream import Stream
+from grainsort.rpc.client.sender import join, split
+from grainsort.rpc.client.stream import Stream
 
 _IN_FLIGHT = 4
 _MERGED_GRAINS = 16_384  # No more are drawn from the source while this many wait.

@@ -10,9 +10,9 @@ import grpc
 
 from grainsort.errors import GrainsortError
 from grainsort.model.verdicts import Grains, Verdicts, as_grains
-from grainsort.rpc.connection import Connection
-from grainsort.rpc.line import Line
-from grainsort.rpc.sender import Sender, join, split, verdicts_for
+from grainsort.rpc.client.connection import Connection
+from grainsort.rpc.client.line import Line
+from grainsort.rpc.client.sender import Sender, join, split, verdicts_for
 from grainsort.v1.sorter_pb2 import ClassifyRequest
 
 
@@ -27,10 +27,15 @@ class Stream:
         self._turn = threading.Lock()
 
     def __enter__(self) -> Self:
+        if not self._line:
+            self._dial()  # So that the first batch is no later than the rest.
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def __del__(self) -> None:
+        self._hang_up()
 
     def classify(self, grains: Any) -> Verdicts:
         """Sort a batch, as `Client.classify` does but sooner."""

@@ -7,9 +7,9 @@ import grpc
 from grainsort.errors import InputError
 from grainsort.lots.ledger import Ledger
 from grainsort.model.file import INPUT
-from grainsort.rpc.servicer import Context, answering
+from grainsort.rpc.server.calls import unary_calls
+from grainsort.rpc.server.tensors import OUTPUT_TYPES, read_input, read_outputs, write_outputs
 from grainsort.rpc.status import UnknownModel
-from grainsort.rpc.tensors import OUTPUT_TYPES, read_input, read_outputs, write_outputs
 from grainsort.v1 import inference_pb2 as pb
 
 SERVICE = "inference.GRPCInferenceService"
@@ -22,34 +22,21 @@ class Inference:
         self._ledger = ledger
 
     def handler(self) -> grpc.GenericRpcHandler:
-        handlers = {
-            call: grpc.unary_unary_rpc_method_handler(
-                getattr(self, call),
-                getattr(pb, f"{call}Request").FromString,
-                getattr(pb, f"{call}Response").SerializeToString,
-            )
-            for call in CALLS
-        }
-        return grpc.method_handlers_generic_handler(SERVICE, handlers)
+        return grpc.method_handlers_generic_handler(SERVICE, unary_calls(self, pb, CALLS))
 
-    async def ServerLive(self, request: object, context: Context) -> pb.ServerLiveResponse:
+    async def ServerLive(self, request: object) -> pb.ServerLiveResponse:
         return pb.ServerLiveResponse(live=True)
 
-    async def ServerReady(self, request: object, context: Context) -> pb.ServerReadyResponse:
+    async def ServerReady(self, request: object) -> pb.ServerReadyResponse:
         return pb.ServerReadyResponse(ready=True)
 
-    async def ModelReady(
-        self, request: pb.ModelReadyRequest, context: Context
-    ) -> pb.ModelReadyResponse:
+    async def ModelReady(self, request: pb.ModelReadyRequest) -> pb.ModelReadyResponse:
         return pb.ModelReadyResponse(ready=_is_ours(request.name, request.version))
 
-    async def ServerMetadata(self, request: object, context: Context) -> pb.ServerMetadataResponse:
+    async def ServerMetadata(self, request: object) -> pb.ServerMetadataResponse:
         return pb.ServerMetadataResponse(name="grainsort", version=version("grainsort"))
 
-    @answering
-    async def ModelMetadata(
-        self, request: pb.ModelMetadataRequest, context: Context
-    ) -> pb.ModelMetadataResponse:
+    async def ModelMetadata(self, request: pb.ModelMetadataRequest) -> pb.ModelMetadataResponse:
         _check_model(request.name, request.version)
         model = pb.ModelMetadataResponse(name=_NAME, versions=[_VERSION], platform="onnx_onnxv1")
         width = len(self._ledger.sorter.feature_names)
@@ -58,10 +45,7 @@ class Inference:
             model.outputs.add(name=name, datatype=datatype, shape=[-1])
         return model
 
-    @answering
-    async def ModelInfer(
-        self, request: pb.ModelInferRequest, context: Context
-    ) -> pb.ModelInferResponse:
+    async def ModelInfer(self, request: pb.ModelInferRequest) -> pb.ModelInferResponse:
         _check_model(request.model_name, request.model_version)
         lot_id, outputs = _lot_id(request), read_outputs(request)
         grains = read_input(request, len(self._ledger.sorter_of(lot_id).feature_names))
@@ -82,6 +66,8 @@ def _check_model(name: str, model_version: str) -> None:
 
 
 def _lot_id(request: pb.ModelInferRequest) -> str:
+    if "lot_id" in request.parameters:  # Ignored, it would count the grains in no lot.
+        raise InputError("in this protocol, the lot's parameter is named 'lot', not 'lot_id'")
     if (lot := request.parameters.get("lot")) is None:
         return ""
     if not lot.HasField("string_param"):

@@ -11,11 +11,11 @@ from grainsort.lots.lot import Lot, check_id, check_note
 from grainsort.model.card import Card
 from grainsort.model.verdicts import Verdicts, as_grains
 from grainsort.purity import Terms
-from grainsort.rpc.connection import Connection
+from grainsort.rpc.client.connection import Connection
+from grainsort.rpc.client.pipeline import pipeline
+from grainsort.rpc.client.sender import Sender, join, split, verdicts_for
+from grainsort.rpc.client.stream import Stream
 from grainsort.rpc.messages import read_lot, write_terms
-from grainsort.rpc.pipeline import pipeline
-from grainsort.rpc.sender import Sender, join, split, verdicts_for
-from grainsort.rpc.stream import Stream
 from grainsort.rpc.tls import Tls
 from grainsort.v1 import sorter_pb2 as pb
 
@@ -114,7 +114,7 @@ class Client:
         return read_lot(self._ask(self._stub.OpenLot, request).lot)
 
     def lot(self, lot: str | None = None) -> Lot:
-        """A lot's counts, purity, grade and alarms; with no id, those of grains sent without one."""
+        """A lot's counts, purity, grade and alarms; with no id, for grains sent without one."""
         return read_lot(self._ask(self._stub.GetLot, pb.GetLotRequest(lot_id=_lot_id(lot))).lot)
 
     def lots(self, limit: int | None = None) -> Iterator[Lot]:

@@ -1,0 +1,1 @@
+"""The service. `life` starts and stops it; `servicer` and `inference` answer its two protocols."""
