@@ -11,6 +11,7 @@ Mark = Literal[".", ","]
 MISSING = r"(?i)^(|-+|\.|\?|[+-]?nan|n/?a|<na>|null|none|#[a-z0-9/_]+[!?]|#n/[avbd]|#+)$"
 _GAP = r"[ \u00a0\u202f\u2009'\u2019]"
 _MINUS = "\u2212"
+_NOWHERE = pl.Series(dtype=pl.UInt32)
 
 
 def _number(mark: str, other: str) -> str:
@@ -30,27 +31,41 @@ def is_word(cell: str) -> bool:
     return not (is_number(cell) or re.match(MISSING, cell.strip()))
 
 
-def numbers(cells: pl.Series, mark: Mark) -> tuple[pl.Series, pl.Series]:
-    """The cells as float64, null where there is no number, and which of those cells hold text."""
-    if cells.dtype.is_numeric():
-        return cells.cast(pl.Float64), pl.repeat(False, len(cells), eager=True)
-    cells = cells.cast(pl.String)
-    plain = cells if mark == "." else cells.str.replace(".", "_", literal=True)
-    plain = plain if mark == "." else plain.str.replace(",", ".", literal=True)
-    values = plain.cast(pl.Float64, strict=False)
-    text = values.is_null() & cells.is_not_null()
-    if text.any():  # Patterns are ten times as slow as a cast, so they see only what it left.
-        places = text.arg_true()
-        rest = cells.gather(places).str.strip_chars()
-        bare = rest.str.replace_all(rf"{_GAP}|[{'.,'.replace(mark, '')}]", "")
-        bare = bare.str.replace_many([",", _MINUS], [".", "-"])
-        found = bare.cast(pl.Float64, strict=False).set(~rest.str.contains(_NUMBER[mark]), None)
-        values = values.scatter(places, found)
-        text = text.scatter(places, found.is_null() & ~rest.str.contains(MISSING))
-    return values, text
+def any_marked(cells: pl.Series) -> bool:
+    """Whether a cell may be a number that cannot be read without knowing the decimal mark."""
+    return cells.dtype == pl.String and cells.str.contains(r"^\P{L}*[.,][0-9]").any()
 
 
 def readings(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Which cells are numbers if the decimal mark is a point, and which if it is a comma."""
     cells = cells.str.strip_chars().fill_null("")
     return cells.str.contains(_NUMBER["."]), cells.str.contains(_NUMBER[","])
+
+
+def numbers(cells: pl.Series, mark: Mark) -> tuple[pl.Series, pl.Series]:
+    """The cells as float64, null where there is no number, and the places that hold text."""
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64), _NOWHERE
+    plain = cells = cells.cast(pl.String)
+    if mark == ",":
+        plain = cells.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    values = plain.cast(pl.Float64, strict=False)
+    if values.null_count() == cells.null_count():
+        return values, _NOWHERE
+
+    # Patterns are ten times as slow as a cast, so they see only what it left.
+    places = (values.is_null() & cells.is_not_null()).arg_true()
+    rest, other = cells.gather(places).str.strip_chars(), ".,".replace(mark, "")
+    bare = rest.str.replace_all(f"{_GAP}|[{other}]", "").str.replace_many([",", _MINUS], [".", "-"])
+    found = bare.cast(pl.Float64, strict=False).set(~rest.str.contains(_NUMBER[mark]), None)
+    values = values.scatter(places, found)
+    unread = found.is_null() & ~rest.str.contains(MISSING)
+    return values, places.filter(unread | _slips(values, places, rest.str.contains(f"[{other}]")))
+
+
+def _slips(values: pl.Series, places: pl.Series, grouped: pl.Series) -> pl.Series:
+    """Which `grouped` cells dwarf the rest: among 7.1 and 6.95, 7,123 has the wrong mark."""
+    rest = values.clone().scatter(places.filter(grouped), None).drop_nans().drop_nulls().abs()
+    if len(rest) <= grouped.sum():
+        return grouped & False
+    return grouped & (values.gather(places).abs() > 100 * rest.top_k(1)).fill_null(False)

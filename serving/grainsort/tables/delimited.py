@@ -1,132 +1,146 @@
 """Tables of text with commas, semicolons or tabs."""
 
 import csv
-import io
 import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from gzip import BadGzipFile
-from itertools import islice
 from pathlib import Path
 
 import clevercsv
 import polars as pl
 
 from grainsort.tables import header, limits, text
-from grainsort.tables.table import ROW, Table, key, without_empty_rows
+from grainsort.tables.pieces import ROW, key, without_empty_rows
+from grainsort.tables.prefetch import prefetched
+from grainsort.tables.table import Table
 
-_HEAD = 1 << 20
-_SNIFFED = 1 << 13
-_PIECE_CELLS = 1 << 22
+BLOCK = 1 << 22
+_SNIFFED = 1 << 13  # Characters, or as many as four rows have.
 
 
 class Delimited(Table):
     def __init__(self, path: Path, *, packed: bool) -> None:
         super().__init__(path)
         self._packed = packed
-        head = next(self._text(_HEAD), "")
-        lines = list(islice(io.StringIO(head), header.SEARCHED))
-        sample = "".join(lines).replace("\0", "")
-        sample = sample[
-            : sample.find("\n", max(_SNIFFED, 4 * len(sample) // header.SEARCHED)) + 1 or None
-        ]
+        start, self.encoding = next(self._text(), (b"", "ascii"))
+        head = start[: 2 * limits.ROW_BYTES].splitlines(keepends=True)[: header.SEARCHED]
+        lines = [line.decode(errors="replace").rstrip("\r\n") + "\n" for line in head]
+        sample = "".join(lines)
+        sample = sample[: sample.find("\n", max(_SNIFFED, len(sample) // 50)) + 1 or None]
         dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t"])
         self.delimiter = (dialect and dialect.delimiter) or ","
+
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
         try:
-            rows, ends = [], []
-            for row in reader:
-                rows.append(row)
-                ends.append(reader.line_num)
+            read = [(row, reader.line_num) for row in reader]
         except csv.Error:
             raise self.error("it is not a table, or a cell in it never ends") from None
-        at = self._take_header(rows)
-        while not any(
-            "".join(row[len(self.names) - 1 : len(self.names)]).strip() for row in rows[at:]
-        ):
-            self.names.pop()  # Trailing separators.
+        rows = [row for row, _ in read]
+        at = self._header_among(rows)
+        width = max(
+            place + 1 for row in rows[at:] for place, cell in enumerate(row) if cell.strip()
+        )
+        self._name_columns(rows[at][:width])  # Without trailing separators.
         self._first_row = at + 2
-        self._header_length = sum(map(len, lines[: ends[at]]))
+        self._header_length = sum(map(len, head[: read[at][1]]))
 
     def pieces(self) -> Iterator[pl.DataFrame]:
-        return self._pieces((), range(len(self.names)))
+        return self.excerpts((), range(len(self.names)))
 
     def excerpts(self, measured: Sequence[int], named: Sequence[int]) -> Iterator[pl.DataFrame]:
-        return self._pieces(measured, named)
-
-    def _pieces(self, measured: Sequence[int], named: Sequence[int]) -> Iterator[pl.DataFrame]:
-        row, spare = self._first_row, key(len(self.names))
-        for block in self._blocks():
+        row = self._first_row
+        for block in prefetched(self._blocks()):
             piece = self._plain(block, measured, named) if measured else None
-            complete = piece is None
             if piece is None:
-                try:
-                    piece = self._parse(block, (), range(len(self.names)))
-                except pl.exceptions.ComputeError:
-                    raise self._misquoted(block, row) from None
-            piece = piece.with_row_index(ROW, row)
-            row += len(piece)
+                piece = self._cells(block, row)
+                row += len(piece)
+                yield without_empty_rows(piece)
+            else:
+                yield piece.with_row_index(ROW, row)
+                row += len(piece)
             self.check_size(row - self._first_row, limits.ROWS, "rows")
-            if len(long := without_empty_rows(piece.select(ROW, spare))):
-                raise self.error(
-                    f"it has more cells than the header's {len(self.names)}; look for a doubled "
-                    "or stray separator, or a column without a name",
-                    long[ROW][0],
-                )
-            piece = piece.drop(spare)
-            yield without_empty_rows(piece) if complete else piece
 
     def _plain(
-        self, block: str, measured: Sequence[int], named: Sequence[int]
+        self, block: bytes, measured: Sequence[int], named: Sequence[int]
     ) -> pl.DataFrame | None:
         """A block of plain numbers, read in one step. None if its cells need a closer look."""
-        if self.mark == "," and "." in block:  # Polars would take it for a decimal point.
+        mark = self.mark
+        if mark == "," and b"." in block:  # Polars would take it for a decimal point.
             return None
-        with suppress(pl.exceptions.ComputeError):
-            piece = self._parse(block, measured, named)
-            if not piece.select(pl.all_horizontal(pl.col(pl.Float64).is_null()).any()).item():
-                return piece
+        number = pl.Float64() if mark else pl.Int64()  # Whole numbers need no mark.
+        kinds = {at: number if at in measured else pl.String() for at in (*measured, *named)}
+        with suppress(pl.exceptions.PolarsError):
+            piece = self._parse(block, kinds, mark == ",")
+            spare, numbers = piece[:, -1], piece.select(map(key, measured))
+            maybe_empty = all(numbers.null_count().row(0)) and (
+                numbers.select(pl.all_horizontal(pl.all().is_null()).any()).item()
+            )
+            if spare.null_count() == len(spare) and not maybe_empty:
+                return piece.drop(spare.name)
         return None
 
-    def _parse(self, block: str, measured: Sequence[int], named: Sequence[int]) -> pl.DataFrame:
-        """The given columns, and a spare one past the last that catches rows that are too long."""
-        width = len(self.names)
-        schema = {key(at): pl.Float64 if at in measured else pl.String for at in range(width + 1)}
+    def _cells(self, block: bytes, row: int) -> pl.DataFrame:
+        """Every cell of a block as text. `row` is the number of its first."""
+        if b"\r" in block:
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        try:
+            piece = self._parse(block, dict.fromkeys(range(len(self.names)), pl.String()))
+        except pl.exceptions.PolarsError:
+            raise self._misquoted(block, row) from None
+        piece, spare = piece.with_row_index(ROW, row), piece.columns[-1]
+        if len(long := without_empty_rows(piece.select(ROW, spare))):
+            raise self.error(
+                f"it has more cells than the header's {len(self.names)}; look for a doubled or "
+                "stray separator, a comma inside a cell, or a column without a name",
+                long[ROW][0],
+            )
+        return piece.drop(spare)
+
+    def _parse(
+        self, block: bytes, kinds: dict[int, pl.DataType], decimal_comma: bool = False
+    ) -> pl.DataFrame:
+        """The columns in `kinds`, and a spare one past the last that catches rows too long."""
+        spare = len(self.names)
         return pl.read_csv(
-            f"{self.delimiter.join(schema)}\n{block}".encode(),
+            block,
+            has_header=False,
             separator=self.delimiter,
-            schema=schema,
-            columns=sorted({*measured, *named, width}),
-            decimal_comma=bool(measured) and self.mark == ",",
+            schema={key(at): kinds.get(at, pl.String) for at in range(spare + 1)},
+            columns=sorted([*kinds, spare]),
+            decimal_comma=decimal_comma,
             truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
         )
 
-    def _blocks(self) -> Iterator[str]:
+    def _blocks(self) -> Iterator[bytes]:
         """The text below the header, cut between rows."""
-        rest, skip, line = "", self._header_length, self._first_row
-        for block in self._text():
+        rest, skip = b"", self._header_length
+        for block, _ in self._text():
             rest, skip = rest + block[skip:], max(skip - len(block), 0)
-            end = rest.rfind("\n") + 1
-            while '"' in rest and rest.count('"', 0, end) % 2:  # Inside a quoted cell.
-                end = rest.rfind("\n", 0, rest.rfind('"', 0, end)) + 1
+            end = _line_start(rest, len(rest) - rest.endswith(b"\r"))
+            quotes = rest.count(b'"', 0, end) if b'"' in rest else 0
+            while quotes % 2:  # The line ends inside a quoted cell.
+                earlier = _line_start(rest, rest.rfind(b'"', 0, end))
+                quotes, end = quotes - rest.count(b'"', earlier, end), earlier
             if end:
                 yield rest[:end]
             rest = rest[end:]
-            if len(rest) > limits.ROW_BYTES:
-                if '"' in rest:
-                    yield rest
-                self.check_size(len(rest), limits.ROW_BYTES, "characters in a row")
+            if len(rest) > limits.ROW_BYTES and b'"' in rest:
+                yield rest  # Reading it names the row of the quote that never closes.
+            self.check_size(len(rest), limits.ROW_BYTES, "bytes in a row")
         if rest:
-            yield rest + "\n"
+            yield rest + b"\n"
 
-    def _text(self, size: int = 1 << 22) -> Iterator[str]:
+    def _text(self) -> Iterator[tuple[bytes, str]]:
         total, limit = 0, limits.unpacked_bytes(self.path.stat().st_size)
         try:
-            for block in text.blocks(self.path, packed=self._packed, size=size):
+            for block, encoding in text.blocks(self.path, BLOCK, packed=self._packed):
                 total += len(block)
                 self.check_size(total, limit, "bytes unpacked, for a file of this size")
-                yield block
+                yield block, encoding
         except UnicodeError:
             raise self.error(
                 "it is not text in one encoding; save it as CSV in UTF-8, or as .xlsx"
@@ -134,11 +148,16 @@ class Delimited(Table):
         except (BadGzipFile, EOFError, zlib.error):
             raise self.error("the gzip file is cut short or damaged; copy it again") from None
 
-    def _misquoted(self, block: str, row: int) -> Exception:
+    def _misquoted(self, block: bytes, row: int) -> Exception:
         edge = f"[^{self.delimiter}\n]"
-        marks = re.finditer(f'(?<!{edge})"(?:[^"]|"")*+"(?!{edge})|(")', block)
+        marks = re.finditer(f'(?<!{edge})"(?:[^"]|"")*+"(?!{edge})|(")'.encode(), block)
         stray = next((mark.start() for mark in marks if mark[1]), 0)
         return self.error(
             'a quotation mark is out of place; remove it, or write the cell as "5"" sieve"',
-            row + block.count("\n", 0, stray),
+            row + block.count(b"\n", 0, stray),
         )
+
+
+def _line_start(block: bytes, place: int) -> int:
+    feed = block.rfind(b"\n", 0, place)
+    return max(feed, block.rfind(b"\r", feed + 1, place)) + 1

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from grainsort.errors import InputError
 from grainsort.names import fold
-from grainsort.tables import cells, limits
+from grainsort.tables import limits
 from grainsort.tables.formats import Paths, open_tables
 from grainsort.tables.labels import Codebook, find_species, label_columns, named_column
-from grainsort.tables.table import Table, key, listing, quote
+from grainsort.tables.table import Table
+from grainsort.tables.wording import listing, quote
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def read_labelled(
     `wanted` names species that must be there.
     """
     tables = open_tables(paths)
-    labels = label_columns(tables, label, by_name=len(tables) > 1)
+    labels = label_columns(tables, label)
     lots = [named_column(table, group, "--group") if group else None for table in tables]
     taken = {
         fold(table.names[column])
@@ -132,7 +133,7 @@ class _Measurements:
         self.rows = 0
         self._required = required
         self._parts: dict[str, list[NDArray[np.float32]]] = {name: [] for name in names}
-        self._lead = dict.fromkeys(names, 0)  # Of numbers over text.
+        self._numbers = dict.fromkeys(names, 0)
         self._strays: dict[str, InputError] = {}
 
     def add(self, table: Table, piece: pl.DataFrame) -> None:
@@ -141,18 +142,18 @@ class _Measurements:
         table.check_size(self.rows * len(self._parts), limits.TRAINING_VALUES, "values to train on")
         for name, parts in self._parts.items():
             column = table.require(name)
-            values, text = cells.numbers(piece[key(column)], table.mark)
+            values, text = table.numbers(piece, column)
             parts.append(values.cast(pl.Float32).to_numpy())
-            self._lead[name] += values.count() - int(text.sum())
-            if text.any() and name not in self._strays:
+            self._numbers[name] += values.count()
+            if len(text) and name not in self._strays:
                 other_fix = "" if self._required else ", or leave the column out with --features"
-                self._strays[name] = table.not_a_number(piece.filter(text), column, other_fix)
+                self._strays[name] = table.not_a_number(piece[text[0]], column, other_fix)
                 if self._required:
                     raise self._strays[name]
 
     def columns(self, notes: list[str]) -> dict[str, NDArray[np.float32]]:
         for name, stray in self._strays.items():
-            if self._lead[name] >= 0:
+            if 2 * self._numbers[name] >= self.rows:
                 raise stray
         if self._strays:
             notes.append(f"Not used, being text: {listing(self._strays)}.")

@@ -10,24 +10,26 @@ from numpy.typing import NDArray
 from grainsort.errors import InputError
 from grainsort.names import fold
 from grainsort.tables import cells
-from grainsort.tables.table import Table, key, listing, quote, tidy
+from grainsort.tables.pieces import key
+from grainsort.tables.table import Table
+from grainsort.tables.wording import listing, quote, tidy
 
 USUAL = ("species", "class", "label", "variety")
 FILE_NAME = "filename"
 """Stands for each file's name, as a label or a group, where no column is called so."""
 
 
-def label_columns(tables: Sequence[Table], label: str | None, *, by_name: bool) -> list[int | None]:
+def label_columns(tables: Sequence[Table], label: str | None) -> list[int | None]:
     """Each table's label column; None where its file's name is the species."""
     if label is not None:
         return [named_column(table, label, "--label") for table in tables]
     columns = list(map(_usual_column, tables))
-    if None not in columns or (by_name and set(columns) == {None}):
+    if None not in columns or (len(tables) > 1 and set(columns) == {None}):
         return columns
     table = tables[columns.index(None)]
     raise table.error(
         f"there is no label column (one named {', '.join(USUAL[:-1])} or {USUAL[-1]}); name it "
-        "with --label, or give one file a species, none of them labelled, such as wheat.csv "
+        "with --label, or give an unlabelled file for each species, such as wheat.csv "
         f"rye.csv. The columns are {listing(filter(None, table.names))}"
     )
 
@@ -63,7 +65,7 @@ class Codebook:
         written = piece[key(column)].cast(pl.String).fill_null("")
         spellings = written.value_counts(name="n").sort("n", key(column), descending=[True, False])
         codes = np.array([self._code(cell) for cell in spellings[:, 0]], np.int32)
-        return codes[written.cast(pl.Enum(spellings[:, 0])).to_physical().to_numpy()]
+        return codes.take(written.cast(pl.Enum(spellings[:, 0])).to_physical().to_numpy())
 
     def _code(self, cell: str) -> int:
         name = _spelling(cell)

@@ -7,7 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from grainsort.tables import limits
-from grainsort.tables.table import ROW, Table, key, tidy
+from grainsort.tables.pieces import ROW, key
+from grainsort.tables.table import Table
 
 _PIECE_CELLS = 1 << 22
 
@@ -21,16 +22,17 @@ class Parquet(Table):
             self.check_size(len(schema), limits.COLUMNS, "columns")
             self._rows = frame.select(pl.len()).collect().item()
         self.check_size(self._rows, limits.ROWS, "rows")
-        kept = [at for at, kind in enumerate(schema.dtypes()) if not kind.is_nested()]
-        self.names = [tidy(schema.names()[at]) for at in kept]
-        self._frame = frame.select(pl.nth(at).alias(key(to)) for to, at in enumerate(kept))
+        self._name_columns(schema.names())
+        self._frame = frame.select(
+            _flat(pl.nth(at), kind).alias(key(at)) for at, kind in enumerate(schema.dtypes())
+        )
 
     def pieces(self) -> Iterator[pl.DataFrame]:
         return self.excerpts((), range(len(self.names)))
 
     def excerpts(self, measured: Sequence[int], named: Sequence[int]) -> Iterator[pl.DataFrame]:
-        columns = [key(at) for at in sorted({*measured, *named})]
-        frame, step = self._frame.select(columns), _PIECE_CELLS // max(len(columns), 1)
+        frame = self._frame.select(map(key, sorted({*measured, *named})))
+        step = _PIECE_CELLS // len(self.names)
         for start in range(0, self._rows, step):
             with self._reading():
                 piece = frame.slice(start, step).collect()
@@ -42,3 +44,16 @@ class Parquet(Table):
             yield
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             raise self.error("the Parquet file is cut short or damaged; copy it again") from None
+
+
+def _flat(column: pl.Expr, kind: pl.DataType) -> pl.Expr:
+    """The column in a type that every format can hold."""
+    if kind.is_nested():
+        return pl.struct(value=column).struct.json_encode().str.slice(len('{"value":')).str.head(-1)
+    if kind == pl.Binary:
+        return column.bin.encode("hex")
+    if kind == pl.Duration:
+        return column.dt.to_string()
+    if kind in (pl.Categorical, pl.Enum):
+        return column.cast(pl.String)
+    return column

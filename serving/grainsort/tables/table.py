@@ -2,8 +2,7 @@
 
 import difflib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +11,19 @@ from numpy.typing import NDArray
 
 from grainsort.errors import InputError
 from grainsort.names import fold
-from grainsort.tables import cells, limits
+from grainsort.tables import cells, limits, marks
 from grainsort.tables.header import find_header
-
-ROW = "row"
-"""A piece's column of row numbers, as a spreadsheet shows them. The others go by `key`."""
+from grainsort.tables.pieces import ROW, key
+from grainsort.tables.wording import listing, quote, tidy
 
 
 class Table(ABC):
     names: list[str]
     """One a column, empty where the header has none."""
+    mark: cells.Mark | None = None
+    """The decimal mark, from the first time that a number needs one."""
     delimiter = ","
+    encoding = "utf-8"
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -32,11 +33,11 @@ class Table(ABC):
         """The rows below the header, without empty ones, with every cell as it is stored."""
 
     def excerpts(self, measured: Sequence[int], named: Sequence[int]) -> Iterator[pl.DataFrame]:
-        """Pieces that need hold only these columns, which some formats read faster."""
+        """The same pieces, which need hold only these columns: some formats read those faster."""
         return self.pieces()
 
     def find(self, name: str) -> int | None:
-        found = [at for at, own in enumerate(self.names) if own and fold(own) == fold(name)]
+        found = self._places.get(fold(name), [])
         if len(found) > 1:
             places = " and ".join(str(at + 1) for at in found[:2])
             raise self.error(f"columns {places} are both named {quote(name)}; rename one")
@@ -45,7 +46,7 @@ class Table(ABC):
     def require(self, name: str, fix: str = "rename the column that holds it") -> int:
         if (found := self.find(name)) is not None:
             return found
-        spellings = {fold(own): own for own in self.names if own}
+        spellings = {folded: self.names[at[0]] for folded, at in self._places.items()}
         nearest = difflib.get_close_matches(fold(name), spellings, 1, cutoff=0.5)
         hint = f" (the nearest is {quote(spellings[nearest[0]])})" if nearest else ""
         raise self.error(
@@ -57,53 +58,27 @@ class Table(ABC):
         """(rows, columns), NaN where a value is missing. Text is an error."""
         read = []
         for column in columns:
-            values, text = cells.numbers(piece[key(column)], self.mark)
-            if text.any():
-                raise self.not_a_number(piece.filter(text), column)
-            read.append(values.cast(pl.Float32))
-        return pl.DataFrame(read).to_numpy(order="c")
+            values, strays = self.numbers(piece, column)
+            if len(strays):
+                raise self.not_a_number(piece[strays[0]], column)
+            read.append(values.to_numpy())
+        with np.errstate(over="ignore"):  # Past float32's range is infinite, hence invalid.
+            return np.stack(read, axis=1, dtype=np.float32)
 
-    def not_a_number(self, rows: pl.DataFrame, column: int, other_fix: str = "") -> InputError:
-        cell = str(rows[key(column)][0])
-        fix = "correct it, empty the cell or delete the row"
+    def numbers(self, piece: pl.DataFrame, column: int) -> tuple[pl.Series, pl.Series]:
+        """A column as float64, null where there is no number, and the places that hold text."""
+        written = piece[key(column)]
+        if self.mark is None and cells.any_marked(written):
+            self.mark = self._decimal_mark()
+        return cells.numbers(written, self.mark or ".")
+
+    def not_a_number(self, row: pl.DataFrame, column: int, other_fix: str = "") -> InputError:
+        cell = str(row[key(column)][0])
+        problem = "is not a number; correct it, empty the cell or delete the row"
         if cells.is_number(cell):
-            mark = "point" if self.mark == "." else "comma"
-            fix = f"the rest of the file has decimal {mark}s, so write this one with a {mark} too"
-        return self.error(f"{quote(cell)} is not a number; {fix}{other_fix}", rows[ROW][0], column)
-
-    @cached_property
-    def mark(self) -> cells.Mark:
-        """The decimal mark, by the vote of the first cells that can be read only one way."""
-        doubt = None
-        for whole in self.pieces():
-            for piece in whole[:500], whole[500:]:
-                votes, pointed = 0, False
-                for column in range(len(self.names)):
-                    if (text := piece[key(column)]).dtype != pl.String:
-                        continue
-                    marked = piece.filter(text.str.contains("[.,]")).select(ROW, key(column))
-                    point, comma = cells.readings(marked[key(column)])
-                    votes += int(point.sum() - comma.sum())
-                    # 1.234 is taken at its face, but not among semicolons: those come from the
-                    # countries where it can mean 1234.
-                    unsure = marked.filter(point & comma)
-                    if self.delimiter != ";":
-                        commas = unsure[key(column)].str.contains(",")
-                        pointed, unsure = pointed or not commas.all(), unsure.filter(commas)
-                    if doubt is None and len(unsure):
-                        doubt = (*unsure.row(0), column)
-                if votes or (pointed and not doubt):
-                    return "." if votes >= 0 else ","
-        if doubt:
-            row, cell, column = doubt
-            raise self.error(
-                f"{quote(cell)} is ambiguous: its mark may be a decimal mark or a thousands "
-                "separator, and no other number in the file settles it; save the numbers without "
-                "thousands separators and with two or four decimals",
-                row,
-                column,
-            )
-        return "."
+            mark = "comma" if self.mark == "," else "point"
+            problem = f"does not fit the file's decimal {mark}s; write it with a {mark} too"
+        return self.error(f"{quote(cell)} {problem}{other_fix}", row[ROW][0], column)
 
     def error(self, problem: str, row: int | None = None, column: int | None = None) -> InputError:
         place = str(self.path)
@@ -117,8 +92,20 @@ class Table(ABC):
         if count > limit:
             raise self.error(f"it is past the limit of {limit:,} {unit}; use a part of it")
 
-    def _take_header(self, rows: Sequence[Sequence[str]]) -> int:
-        """Name the columns from among the first `rows`, and say which row that was."""
+    def _decimal_mark(self) -> cells.Mark:
+        found = marks.decimal_mark(self.pieces(), semicolons=self.delimiter == ";")
+        if isinstance(found, marks.Doubt):
+            raise self.error(
+                f"{quote(found.cell)} is ambiguous: it may have a decimal mark or a thousands "
+                "separator, and no other number settles it; save the numbers with four decimals, "
+                f"or name the decimal mark by setting {marks.SETTING} to comma or point",
+                found.row,
+                found.column,
+            )
+        return found
+
+    def _header_among(self, rows: Sequence[Sequence[str]]) -> int:
+        """Which of the first `rows` is the header."""
         self.check_size(max(map(len, rows), default=0), limits.COLUMNS, "columns")
         if not any(cell.strip() for row in rows for cell in row):
             raise self.error("the file is empty")
@@ -126,34 +113,11 @@ class Table(ABC):
             raise self.error(
                 "there is no header above the numbers; add a first row that names each column"
             )
-        self.names = [tidy(cell) for cell in rows[header]]
         return header
 
-
-def key(column: int) -> str:
-    return f"c{column}"
-
-
-def without_empty_rows(piece: pl.DataFrame) -> pl.DataFrame:
-    empty = piece
-    for name in piece.drop(ROW).columns:  # Hardly any row outlasts the first column.
-        empty = empty.filter(empty[name].cast(pl.String).str.strip_chars().fill_null("") == "")
-        if empty.is_empty():
-            return piece
-    return piece.filter(~pl.col(ROW).is_in(empty[ROW].implode()))
-
-
-def tidy(name: str) -> str:
-    """A column's or a species' name on one line, without stray spaces or invisible characters."""
-    visible = "".join(char for char in name if char.isprintable() or char.isspace())
-    return visible.translate({10: " ", 13: " ", 9: " "}).strip()
-
-
-def quote(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listing(names: Iterable[str], most: int = 30) -> str:
-    quoted = list(map(quote, names))
-    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
+    def _name_columns(self, header: Sequence[str]) -> None:
+        self.names = [tidy(cell) for cell in header]
+        self._places: dict[str, list[int]] = {}
+        for at, name in enumerate(self.names):
+            if name:
+                self._places.setdefault(fold(name), []).append(at)

@@ -8,7 +8,9 @@ import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
 from grainsort.tables import cells, header, limits
-from grainsort.tables.table import ROW, Table, key, listing, without_empty_rows
+from grainsort.tables.pieces import ROW, key, without_empty_rows
+from grainsort.tables.table import Table
+from grainsort.tables.wording import listing
 
 
 class Workbook(Table):
@@ -32,7 +34,8 @@ class Workbook(Table):
                 "save each sheet that you need as a file of its own"
             )
         sheet = with_data[0] if with_data else max(sheets, key=lambda name: len(sheets[name]))
-        at = self._take_header(heads[sheet])
+        at = self._header_among(heads[sheet])
+        self._name_columns(heads[sheet][at])
         body = sheets[sheet][at + 1 :]
         columns = [_column([row[place] for row in body]) for place in range(len(self.names))]
         frame = pl.DataFrame({key(place): column for place, column in enumerate(columns)})

@@ -1,10 +1,15 @@
 """Writing a table, whole or not at all, in the format that its name asks for."""
 
+import codecs
 import gzip
+import math
 import os
+import re
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +18,32 @@ import polars as pl
 from grainsort import formulas
 from grainsort.errors import InputError
 from grainsort.files import replacing
+from grainsort.names import fold
 from grainsort.tables.cells import Mark
 
 _SHEET_ROWS = 1_048_575
+_NOT_WRITTEN = (".xls", ".xlsm", ".ods", ".zip", ".json", ".onnx", ".html")
+
+
+@dataclass(frozen=True)
+class Style:
+    """How the user's own files are written, so that their spreadsheet opens ours too."""
+
+    semicolons: bool = False
+    mark: Mark = "."
+    bom: bool = False
+    numeric: Collection[str] = ()
+    """Columns of text that are known to hold only numbers, and so no formula."""
 
 
 def write_table(path: str | os.PathLike[str], columns: Mapping[str, Any]) -> None:
     """Write named arrays of one length."""
-    write_pieces(Path(path), list(columns), [pl.DataFrame(dict(columns))])
+    write_pieces(Path(path), list(columns), [pl.DataFrame(dict(columns))], Style())
 
 
 def check_format(path: Path, rows: int = 0) -> None:
     suffix = path.suffix.lower()
-    if suffix in (".xls", ".xlsm", ".ods", ".zip", ".json", ".onnx", ".html"):
+    if suffix in _NOT_WRITTEN:
         raise InputError(f"cannot write {path}: name it .csv, .tsv, .csv.gz, .xlsx or .parquet")
     if suffix == ".xlsx" and rows > _SHEET_ROWS:
         raise InputError(
@@ -34,61 +52,71 @@ def check_format(path: Path, rows: int = 0) -> None:
 
 
 def write_pieces(
-    path: Path,
-    names: Sequence[str],
-    pieces: Iterable[pl.DataFrame],
-    *,
-    semicolons: bool = False,
-    mark: Mark = ".",
+    path: Path, names: Sequence[str], pieces: Iterable[pl.DataFrame], style: Style
 ) -> None:
     check_format(path)
-    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
     with replacing(path) as draft:
-        if suffixes[-1:] == [".parquet"]:
-            _parquet(draft, names, pieces)
-        elif suffixes[-1:] == [".xlsx"]:
-            _workbook(draft, names, pieces, path)
-        else:
-            tabs = {".tsv", ".txt", ".tab"} & set(suffixes)
-            delimiter = "\t" if tabs else ";" if semicolons or mark == "," else ","
-            with gzip.open(draft, "wb", 1) if ".gz" in suffixes[-1:] else draft.open("wb") as file:
-                header = pl.DataFrame([[name or None for name in names]], orient="row")
-                for piece in chain([header], pieces):
-                    piece.with_columns(_defused(pl.col(pl.String))).write_csv(
-                        file, include_header=False, separator=delimiter, decimal_comma=mark == ","
-                    )
+        match path.suffix.lower():
+            case ".parquet":
+                _parquet(draft, names, pieces)
+            case ".xlsx":
+                _workbook(draft, names, pieces, style.mark, path)
+            case _:
+                _delimited(draft, names, pieces, style, path)
 
 
-def _defused(text: pl.Expr) -> pl.Expr:
+def _delimited(
+    draft: Path, names: Sequence[str], pieces: Iterable[pl.DataFrame], style: Style, path: Path
+) -> None:
+    suffixes, comma = path.name.lower().split(".")[1:], style.mark == ","
+    tabs = {"tsv", "txt", "tab"} & set(suffixes[-2:])
+    delimiter = "\t" if tabs else ";" if style.semicolons or comma else ","
+    header = pl.DataFrame([[name or None for name in names]], orient="row")
+    text = pl.col(pl.String).exclude(style.numeric)
     runs = text.str.contains(formulas.FORMULA) & ~text.str.contains(formulas.SIGNED_NUMBER)
-    return pl.when(runs).then("'" + text).otherwise(text).name.keep()
+    opener: Any = partial(gzip.open, compresslevel=1) if suffixes[-1:] == ["gz"] else open
+    with opener(draft, "wb") as file:
+        file.write(codecs.BOM_UTF8 * style.bom)
+        for piece in chain([header], pieces):
+            safe = piece.with_columns(pl.when(runs).then("'" + text).otherwise(text).name.keep())
+            safe.write_csv(file, include_header=False, separator=delimiter, decimal_comma=comma)
 
 
 def _parquet(draft: Path, names: Sequence[str], pieces: Iterable[pl.DataFrame]) -> None:
+    unique: list[str] = []
+    for name in names:
+        unique.append(unused_name(name or "unnamed", unique))
     with tempfile.TemporaryDirectory(dir=draft.parent, prefix=draft.name) as folder:
-        parts = []
+        parts: list[Path] = []
         for piece in pieces:
             parts.append(Path(folder, f"{len(parts)}.arrow"))
-            piece.columns = list(names)
-            piece.write_ipc(parts[-1])
+            piece.rename(dict(zip(piece.columns, unique, strict=True))).write_ipc(parts[-1])
         pl.scan_ipc(parts, glob=False).sink_parquet(draft)
 
 
 def _workbook(
-    draft: Path, names: Sequence[str], pieces: Iterable[pl.DataFrame], path: Path
+    draft: Path, names: Sequence[str], pieces: Iterable[pl.DataFrame], mark: Mark, path: Path
 ) -> None:
     import xlsxwriter
 
-    options = {
-        "constant_memory": True,
-        "strings_to_formulas": False,
-        "strings_to_urls": False,
-    }
-    with xlsxwriter.Workbook(draft, options) as book:
-        sheet, count = book.add_worksheet(), 0
-        sheet.write_row(0, 0, names)
-        for piece in pieces:
-            check_format(path, count + len(piece))
-            for row in piece.iter_rows():
-                count += 1
-                sheet.write_row(count, 0, row)
+    # Not 007, nor a bar code with more digits than a spreadsheet keeps.
+    number = re.compile(rf"-?(0|[1-9][0-9]{{0,14}})([{mark}][0-9]+)?")
+    with xlsxwriter.Workbook(draft, {"constant_memory": True}) as book:
+        sheet = book.add_worksheet()
+        rows = (row for piece in pieces for row in piece.iter_rows())
+        for at, row in enumerate(chain([names], rows)):
+            check_format(path, at)
+            for column, cell in enumerate(row):
+                if at and isinstance(cell, str) and number.fullmatch(cell):
+                    sheet.write_number(at, column, float(cell.replace(",", ".")))
+                elif isinstance(cell, int | float) and math.isfinite(cell):
+                    sheet.write(at, column, cell)
+                elif cell is not None:
+                    sheet.write_string(at, column, str(cell))  # Never a formula or a link.
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """`name`, or name_2, name_3 and so on."""
+    folded = set(map(fold, taken))
+    choices = chain([name], (f"{name}_{number}" for number in count(2)))
+    return next(choice for choice in choices if fold(choice) not in folded)
