@@ -109,7 +109,7 @@ def test_without_a_candidate_the_fittest_network_is_chosen(training, test_set, r
 
 def test_a_run_climbs_at_most_five_distinct_candidates_above_the_bar(training, test_set, rng):
     run = Genetic(penalties=True, climb_above=0.98).run(training, test_set, rng, 60)
-    starts = test_set.rates(np.array([each.before for each in run.climbs]))
+    starts = np.array([each.before for each in run.climbs])
     assert len(np.unique(starts, axis=0)) == len(starts) == 5
     assert np.all(starts > [0.85, 0.98])
     assert not Genetic(penalties=True, climb_above=1.0).run(training, test_set, rng, 60).climbs

@@ -122,7 +122,8 @@ def learn(
             activation = tanh(drive)
             store(activations, group, activation)
             score += total(activation * load(layers, outgoing + group))
-        step = rate * delta(targets[grain], np.tanh(score), cost)
+        output = 1 - 2 / (np.exp(2.0 * score) + 1)  # tanh, whose own call is a third of the time.
+        step = rate * delta(targets[grain], output, cost)
         weights[-1] -= step
         for group in range(groups):
             activation, out = load(activations, group), load(layers, outgoing + group)

@@ -11,12 +11,12 @@ from grainsort_training.commands import EXISTING, NEW
 
 @click.command()
 @click.argument("tables", metavar="[TABLE]...", nargs=-1, type=EXISTING)
-@click.option("--report", metavar="HTML", type=NEW, default="study.html", help="The page to write.")
+@click.option("--report", metavar="HTML", type=NEW, default="study.html", show_default=True)
 @click.option("--label", metavar="COLUMN", help="The column that names the species.")
 @click.option("--wanted", metavar="NAME", multiple=True, default=["wheat"], help="May repeat.")
 @click.option("--features", metavar="A,B,...", help="Up to 16 columns. Otherwise six are chosen.")
 @click.option("--group", metavar="COLUMN", help="Keeps a lot, spike or scan within one set.")
-@click.option("--runs", default=10, type=click.IntRange(1, 100), help="Of each experiment.")
+@click.option("--runs", default=10, type=click.IntRange(1, 100), metavar="N", show_default=True)
 @click.option("--seed", default=0, type=click.IntRange(0, 2**63 - 1), metavar="N")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def study(
@@ -34,6 +34,10 @@ def study(
 
     They run beside the default recipe, on your labelled grains or else on simulated ones.
     """
+    if not tables and (label or features or group):
+        raise click.UsageError("--label, --features and --group name columns: give a TABLE")
+    check_output(report, tables)
+
     from grainsort.tables import read_labelled
     from grainsort_training.paper import findings
     from grainsort_training.paper.split import simulated_table, split
@@ -41,9 +45,6 @@ def study(
     from grainsort_training.results.summary import progress
     from grainsort_training.settings import Settings
 
-    if not tables and (label or features or group):
-        raise click.UsageError("--label, --features and --group name columns: give a TABLE")
-    check_output(report, tables)
     names = None if features is None else [name.strip() for name in features.split(",")]
     table = (
         read_labelled(tables, label=label, features=names, group=group, wanted=wanted)

@@ -9,6 +9,7 @@ import numpy as np
 from grainsort_training.paper.backprop import Backprop, Cost
 from grainsort_training.paper.chromosome import random_bits
 from grainsort_training.paper.genetic import Genetic
+from grainsort_training.paper.inputs import Whitening
 from grainsort_training.paper.scale import rescaled
 from grainsort_training.paper.sets import (
     EVEN,
@@ -44,18 +45,30 @@ class Experiment:
     """The paper's best network."""
     verdict: str = ""
     """What the paper says instead, where it gives no figure."""
+    whitened: bool = True
+    """Whether the method gets its inputs through `Whitening`."""
     repeats: int = 1
+
+    def run(self, training: GrainSet, test: GrainSet, rng: np.random.Generator) -> Run:
+        """One run. The network that it returns takes the sets' inputs as they are."""
+        if not self.whitened:
+            return self.method.run(training, test, rng, self.generations)
+        whitening = Whitening(training)
+        own = whitening.apply(training)
+        other = own if test is training else whitening.apply(test)
+        run = self.method.run(own, other, rng, self.generations)
+        return replace(run, search=replace(run.search, weights=whitening.fold(run.search.weights)))
 
     def search(self, task: Task, rng: np.random.Generator, generations: int) -> Search:
         grains = GrainSet(task)
-        return self.method.run(grains, grains, rng, generations).search
+        return replace(self, generations=generations).run(grains, grains, rng).search
 
     def fit(self, task: Task, rng: np.random.Generator) -> Search:
         """The two sets come from opposite ends of the shuffled rows; in a small table they meet."""
         rows = rng.permutation(len(task.wanted))
         training = GrainSet.of(task, in_proportion(self.sizes, rows, task.wanted))
         test = GrainSet.of(task, first(TEST, rows[::-1], task.wanted))
-        found = self.method.run(training, test, rng, self.generations).search
+        found = self.run(training, test, rng).search
         return replace(found, weights=rescaled(found.weights, task))
 
 

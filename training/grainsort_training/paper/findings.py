@@ -15,7 +15,6 @@ from rich.table import Column, Table
 from grainsort.reports import page
 from grainsort.reports.text import literal
 from grainsort_training.paper.backprop import Backprop
-from grainsort_training.paper.genetic import Genetic
 from grainsort_training.paper.sets import Rates
 from grainsort_training.paper.split import Split
 from grainsort_training.paper.study import Result, median
@@ -67,13 +66,11 @@ def _graphs(results: list[Result]) -> Markup:
         else:
             axes.plot(steps, best, label="best")
             axes.plot(steps, mean, label="mean")
-            axes.set(
-                xlabel="generation",
-                ylabel="fitness" if isinstance(method, Genetic) else "minus the loss",
-            )
-        axes.axvline(run.generation + 1, color=page.MUTED, linestyle=":", label="chosen")
-        if place == 1:
-            axes.legend(loc="lower center", ncols=3)
+            axes.set(xlabel="generation", ylabel="fitness")
+        axes.axvline(
+            run.generation + 1, color=page.MUTED, linestyle=":", label="the chosen network"
+        )
+    figure.legend(handles=figure.axes[0].lines, loc="outside upper right", ncols=3)
     return page.image(figure, "Fitness by generation: " + ", ".join(r.name for r in results))
 
 
@@ -96,7 +93,7 @@ def print_table(report: Path, found: Findings) -> None:
             pair(result.third[result.best]),
             pair(median(result.third)),
         )
-    console = Console(highlight=False)
+    console = Console(highlight=False, emoji=False)
     console.print(table)
     console.print(
         "Optimistic: the best run, on the test set that chose it. Third set: that network on "
@@ -119,6 +116,11 @@ def as_json(found: Findings) -> dict[str, Any]:
                 "levelled": named(result.levelled[index]),
                 "potential": run.potential,
                 "successful": run.successful,
+                "generation": run.generation + 1,
+                "climbs": [
+                    {"before": named(before), "after": named(after), "flips": flips}
+                    for before, after, flips in run.climbs
+                ],
                 "seconds": result.seconds[index],
             }
             for index, run in enumerate(result.runs)
@@ -136,6 +138,10 @@ def as_json(found: Findings) -> dict[str, Any]:
             result.name: {
                 "training_set": result.sizes._asdict(),
                 "paper": named(result.experiment.published),
+                "optimistic": named(result.runs[result.best].tested),
+                "third": named(result.third[result.best]),
+                "median": named(median(result.third)),
+                "levelled": named(median(result.levelled)),
                 "best_run": result.best,
                 "runs": runs(result),
             }

@@ -62,19 +62,20 @@ class Genetic:
         if self.climb_above is None:
             return []
         starts = [
-            shortlist.tested[rates]
+            rates
             for rates in shortlist.ranking()
             if rates.kept > CRITERIA.kept and rates.rejected > self.climb_above
         ]
         climbs = []
-        for start in starts[:MOST_CLIMBS]:
+        for before in starts[:MOST_CLIMBS]:
+            start = shortlist.tested[before]
             top, flips = climb(start.genes, shortlist.training)
             weights = decode(top[None])
             if flips:
                 shortlist.offer(
                     weights, top[None], shortlist.training.rates(weights), start.generation
                 )
-            climbs.append(Climb(start.weights, weights[0], flips))
+            climbs.append(Climb(before, Rates(*shortlist.test.rates(weights)[0].tolist()), flips))
         return climbs
 
 

@@ -9,26 +9,28 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from grainsort_training.arrays import Floats, Mask
-from grainsort_training.paper.sets import CRITERIA
+from grainsort_training.network import Scaling
 from grainsort_training.search.evolution import Task
 from grainsort_training.search.kernel import scores
 
 
 def rescaled(weights: Floats, task: Task) -> Floats:
-    """The same network, its score in logits and 0 where it rejects 99% of the task's unwanted.
+    """The same network, its score now the log-odds that a grain of the task is wanted.
 
-    Runs differ in quality. Had they even odds at 0, a weak one would leak more than the rest at a
-    common threshold; pinned at the tail, it loses wanted grains instead.
+    These networks give a few far-off grains their highest scores. The gate will reject those, so
+    they are left out: they would flatten the scale by an amount that differs from run to run.
     """
     raw = scores(weights, task.inputs).astype(np.float64)
-    slope = _logistic_slope(raw, task.wanted)
+    scaling = Scaling.fit(task.inputs, task.wanted, logs=False)
+    counted = (raw <= 0) | scaling.admits(scaling.apply(task.inputs))
+    slope, intercept = _logistic_line(raw[counted], task.wanted[counted])
     weights = weights.copy()
     weights[-task.hidden - 1 :] *= slope
-    weights[-1] += np.quantile(slope * raw[~task.wanted], CRITERIA.rejected)
+    weights[-1] -= intercept
     return weights
 
 
-def _logistic_slope(raw: Floats, wanted: Mask) -> float:
+def _logistic_line(raw: Floats, wanted: Mask) -> Floats:
     """Platt's targets, just short of 0 and 1, keep it finite when the classes do not overlap."""
     targets = np.where(wanted, 1 - 1 / (wanted.sum() + 2), 1 / ((~wanted).sum() + 2))
 
@@ -38,4 +40,4 @@ def _logistic_slope(raw: Floats, wanted: Mask) -> float:
         value = np.mean((1 - targets) * logits - log_expit(logits))
         return float(value), np.array([np.mean(errors * raw), np.mean(errors)])
 
-    return float(minimize(loss, [0.0, 0.0], jac=True).x[0])
+    return np.asarray(minimize(loss, [0.0, 0.0], jac=True).x)

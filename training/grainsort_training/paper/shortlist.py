@@ -19,8 +19,9 @@ class Candidate(NamedTuple):
 
 
 class Climb(NamedTuple):
-    before: Floats
-    after: Floats
+    before: Rates
+    """On the test set, as is `after`."""
+    after: Rates
     flips: int
     """The bits whose inversion was kept."""
 

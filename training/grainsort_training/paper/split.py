@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from grainsort import InputError
-from grainsort.tables import Labelled
+from grainsort.tables import Labelled, find_species
 from grainsort_training.choice import choose
 from grainsort_training.data import intake
 from grainsort_training.data.folds import deal
@@ -23,6 +23,7 @@ from grainsort_training.paper.sets import (
 from grainsort_training.search.evolution import Task
 from grainsort_training.settings import FEATURE_COUNT, Settings
 from grainsort_training.simulator import FEATURES, simulate
+from grainsort_training.threshold import needed
 
 _LEAST = Sizes(10, 50)
 
@@ -46,6 +47,12 @@ def split(
     table: Labelled, settings: Settings, advance: Callable[[float], None] = lambda _: None
 ) -> Split:
     """A half and two quarters, each cut to the paper's size. Only the half shapes the inputs."""
+    unwanted = int(np.sum(~np.isin(table.codes, find_species(settings.wanted, table.species))))
+    if unwanted < needed(settings.promise):
+        raise InputError(
+            f"too few unwanted grains: the table has {unwanted:,}, and a study of 99% rejection "
+            f"needs at least {needed(settings.promise):,}; a few thousand tell the methods apart"
+        )
     notes: list[str] = []
     grains = intake.training_grains(table, settings, notes)
     wanted, rng = grains.wanted, np.random.default_rng(settings.seed)

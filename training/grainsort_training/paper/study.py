@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from grainsort_training import threshold
 from grainsort_training.arrays import Floats
 from grainsort_training.paper.experiments import BACKPROP, GENETIC, Experiment
 from grainsort_training.paper.sets import CRITERIA, LARGEST, GrainSet, Rates, Sizes
@@ -13,23 +14,36 @@ from grainsort_training.paper.shortlist import Candidate, Run, Shortlist, merit
 from grainsort_training.paper.split import Split
 from grainsort_training.recipes import RECIPES
 from grainsort_training.search import cores, kernel
+from grainsort_training.settings import Settings
+
+_PROMISE = Settings(guarantee="pooled").promise
 
 
 class DefaultRecipe:
-    """It hands over one finished network, so that is all there is to choose from."""
+    """It hands over one finished network, whose score of 0 is not meant as a threshold.
+
+    So the test set, which chooses the others' networks, sets this one's threshold: as the
+    calibration table of a pooled promise.
+    """
 
     def run(
         self, training: GrainSet, test: GrainSet, rng: np.random.Generator, generations: int
     ) -> Run:
         search = RECIPES["default"].fit(training.task, rng)
-        shortlist, only = Shortlist(training, test), search.weights[None]
-        last = len(search.best_fitness) - 1
-        shortlist.offer(only, only, training.rates(only), last)
-        finished = Candidate(search.weights, search.weights, last)
+        weights, last = search.weights.copy(), len(search.best_fitness) - 1
+        bar = threshold.bar(_unwanted_scores(weights, test), _PROMISE)
+        weights[-1] += bar + 1e-5  # The grain that sets it stays rejected, however sums round.
+        shortlist = Shortlist(training, test)
+        shortlist.offer(weights[None], weights[None], training.rates(weights[None]), last)
+        finished = Candidate(weights, weights, last)
         return shortlist.run(finished, search.best_fitness, search.mean_fitness)
 
 
-EXPERIMENTS = {**GENETIC, **BACKPROP, "default": Experiment("", DefaultRecipe(), LARGEST)}
+EXPERIMENTS = {
+    **GENETIC,
+    **BACKPROP,
+    "default": Experiment("", DefaultRecipe(), LARGEST, whitened=False),
+}
 
 
 @dataclass(frozen=True)
@@ -71,7 +85,7 @@ def conduct(
 
     def timed(rng: np.random.Generator) -> tuple[Run, float]:
         start = time.thread_time()
-        run = experiment.method.run(training, split.test, rng, experiment.generations)
+        run = experiment.run(training, split.test, rng)
         advance(1 / runs)
         return run, time.thread_time() - start
 
@@ -90,12 +104,15 @@ def conduct(
 
 def levelled(weights: Floats, split: Split) -> Rates:
     """Networks stop at different points of the trade-off; this compares them at one."""
-    test, third = split.test.task, split.third.task
-    unwanted = kernel.scores(weights, test.inputs[~test.wanted])
-    threshold = np.quantile(unwanted, CRITERIA.rejected, method="higher")
-    accepted = kernel.scores(weights, third.inputs) > threshold
+    bar = np.quantile(_unwanted_scores(weights, split.test), CRITERIA.rejected, method="higher")
+    third = split.third.task
+    accepted = kernel.scores(weights, third.inputs) > bar
     return Rates(float(accepted[third.wanted].mean()), float((~accepted[~third.wanted]).mean()))
 
 
 def median(rates: list[Rates]) -> Rates:
     return Rates(*np.median(rates, axis=0).tolist())
+
+
+def _unwanted_scores(weights: Floats, grains: GrainSet) -> Floats:
+    return kernel.scores(weights, grains.task.inputs[~grains.task.wanted])

@@ -1,0 +1,120 @@
+"""The paper's experiments on simulated and real cereals: the tables of docs/study.md.
+
+`study.py runs` times ten runs of each on one split, as `grainsort study` makes them.
+`study.py claims` compares them in pairs over ten splits. With no argument, both.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+
+import numpy as np
+from harness import DATA, table
+from scipy import stats
+
+from grainsort.tables import read_labelled
+from grainsort_training.paper.experiments import GENETIC
+from grainsort_training.paper.findings import pair
+from grainsort_training.paper.sets import Rates
+from grainsort_training.paper.split import Split, simulated_table, split
+from grainsort_training.paper.study import EXPERIMENTS, Result, conduct, median
+from grainsort_training.settings import Settings
+
+SPLITS = range(1, 11)
+# Each experiment beside the one that it varies.
+BASELINES = {
+    "paper-reference": "backprop",
+    "paper-penalty": "paper-reference",
+    "paper-composition": "paper-reference",
+    "paper-quadratic": "paper-penalty",
+    "paper-hillclimb": "paper-penalty",
+    "paper-uniform-init": "paper-penalty",
+    "paper-combined": "backprop",
+    **{name: "backprop-plain" for name in EXPERIMENTS if name.startswith("backprop")},
+    "backprop-plain": "",
+    "default": "backprop",
+}
+
+
+def sources() -> Iterator[str]:
+    yield "simulated"
+    if (DATA / "cereals.csv").exists():
+        yield "cereals"
+
+
+def sets(source: str, seed: int) -> Split:
+    real = source == "cereals"
+    grains = read_labelled([DATA / "cereals.csv"]) if real else simulated_table(seed)
+    return split(grains, Settings(guarantee="pooled", seed=seed))
+
+
+def runs(source: str) -> None:
+    grains, rows, seconds = sets(source, 0), [], {}
+    for name in ("paper-hillclimb", "backprop-plain", "default"):  # Load the compiled kernels.
+        conduct(name, grains, 1, 0)
+    for name, experiment in EXPERIMENTS.items():
+        start = time.perf_counter()
+        result = conduct(name, grains, 10, 0)
+        seconds[name] = time.perf_counter() - start
+        rows.append(
+            [
+                f"`{name}`",
+                pair(experiment.published, experiment.verdict),
+                pair(result.runs[result.best].tested, "none"),
+                pair(result.third[result.best]),
+                pair(median(result.third)),
+                f"{seconds[name]:.1f}",
+            ]
+        )
+    print(f"## Ten runs, {source}\n")
+    table(["Experiment", "Paper", "Optimistic", "Third set", "Median", "Seconds for ten"], rows)
+    seven = sum(seconds[name] for name in GENETIC)
+    print(f"The seven genetic experiments: {seven:.0f} s. All: {sum(seconds.values()):.0f} s.\n")
+
+
+def claims(source: str) -> None:
+    """Runs on one split share its grains, so it is the splits that count as repeats."""
+    results: dict[str, list[Result]] = {name: [] for name in EXPERIMENTS}
+    for seed in SPLITS:
+        grains = sets(source, seed)
+        for name, found in results.items():
+            unsteady = source == "cereals" and name in GENETIC
+            found.append(conduct(name, grains, 3 if unsteady else 1, seed))
+    kept = {
+        name: np.array([100 * np.mean(result.levelled, axis=0)[0] for result in found])
+        for name, found in results.items()
+    }
+    rows = []
+    for name, found in results.items():
+        every = [run for result in found for run in result.runs]
+        potential, baseline = sum(run.potential for run in every), BASELINES[name]
+        rows.append(
+            [
+                f"`{name}`",
+                f"{sum(result.successes for result in found)} of {len(every)}",
+                f"{sum(run.successful for run in every) / potential:.0%}" if potential else "",
+                pair(Rates(*np.mean([result.third for result in found], axis=(0, 1)))),
+                pair(Rates(*np.mean([result.levelled for result in found], axis=(0, 1)))),
+                f"{difference(kept[name], kept[baseline])} on `{baseline}`" if baseline else "",
+            ]
+        )
+    print(f"## Ten splits, {source}\n")
+    table(["Experiment", "Successful", "Generalise", "Third set", "Levelled", "Gain"], rows)
+    climbs = [c for result in results["paper-hillclimb"] for run in result.runs for c in run.climbs]
+    better = sum(climb.after.rejected > climb.before.rejected for climb in climbs)
+    print(
+        f"Of {len(climbs)} climbs, {sum(climb.flips > 0 for climb in climbs)} kept a flip and "
+        f"{better} rejected more of the test set.\n"
+    )
+
+
+def difference(ours: np.ndarray, theirs: np.ndarray) -> str:
+    """The mean over the splits, with its 95% interval."""
+    gains = ours - theirs
+    return f"{gains.mean():+.1f} ± {stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains):.1f}"
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["runs", "claims"]:
+        for each in sources():
+            {"runs": runs, "claims": claims}[part](each)
