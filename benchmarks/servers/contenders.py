@@ -78,7 +78,7 @@ def started(name, model, grains):
 
 
 class Inference:
-    """The Open Inference Protocol with raw tensors on a bare channel: less work than tritonclient."""
+    """The Open Inference Protocol, raw, on a bare channel: less work than tritonclient."""
 
     def __init__(self, address):
         self.channel = grpc.insecure_channel(address, CLIENT_OPTIONS)
