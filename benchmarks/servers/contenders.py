@@ -91,6 +91,12 @@ class Inference:
     def classify(self, grains):
         return self._accepted(self._infer(self._request(grains), timeout=30))
 
+    def classify_typed(self, grains):
+        request = ModelInferRequest(model_name="sorter")
+        tensor = request.inputs.add(name="features", datatype="FP32", shape=grains.shape)
+        tensor.contents.fp32_contents.extend(grains.ravel().tolist())
+        return self._infer(request, timeout=30).outputs[1].contents.bool_contents
+
     def classify_batches(self, batches):
         calls = _windowed(lambda one: self._infer.future(self._request(one), timeout=30), batches)
         return (self._accepted(call.result()) for call in calls)

@@ -1,6 +1,5 @@
 """What goes wrong in a plant, against real server processes, with exact counts."""
 
-import os
 import shutil
 import socket
 import sqlite3
@@ -74,7 +73,7 @@ def test_the_database_alone_catches_up(serve, state, tmp_path, grains, until):
 
 @pytest.fixture
 def lossy_link(server):
-    """An address that leads to the server, and an event: while set, the next reply cuts the link."""
+    """A way to the server, and an event: once that is set, the next reply cuts the link."""
     lose, (host, port) = threading.Event(), server.address.split(":")
 
     def carry(source, sink, is_reply):
@@ -219,7 +218,7 @@ def test_a_reload_under_load_drops_no_call(serve, served_model, other_model_path
         scanners(server.address, "L") as (_, in_lot),
         scanners(server.address, None) as (_, unassigned),
     ):
-        os.replace(shutil.copy(other_model_path, f"{served_model}.new"), served_model)
+        shutil.copy(other_model_path, served_model)
         assert client.reload().sha256 == new.sha256
         for lot, sorter in ("L", old), ("after", new):
             scores = client.classify(grains, lot).scores

@@ -188,8 +188,9 @@ def test_mutual_tls_admits_only_the_plants_certificates(serve, tmp_path, sorter,
     own = tls("server", plant, plant)
     server = serve(f"--tls-ca={own.ca}", f"--tls-cert={own.cert}", f"--tls-key={own.key}")
     for wrong in None, Anonymous("", "", ""), tls("a", stranger, plant), tls("b", plant, stranger):
-        with Client(server.address, sorter.feature_names, 0.2, wrong) as client:
-            pytest.raises(NoAnswer, client.classify, grains, "L")
+        client = Client(server.address, sorter.feature_names, 0.2, wrong)
+        with client, pytest.raises(NoAnswer):
+            client.classify(grains, "L")
     with Client(server.address, tls=tls("scanner", plant, plant)) as client:
         client.classify(grains, "L")
         assert client.lot("L").grain_count == len(grains)

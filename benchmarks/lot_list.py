@@ -1,0 +1,61 @@
+"""The lot commands, and the server's start, with 10,000 closed lots and 100 open ones."""
+
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from harness import table
+from msgspec.structs import replace
+from servers.timing import MODEL, batches
+
+from grainsort import Client
+from grainsort.lots.store import Store
+from grainsort.purity import Terms
+from grainsort.rpc.process import running_server
+
+CLOSED, OPEN = 10_000, 100
+
+
+def fill(state):
+    """The closed lots are copies of one that went through the service."""
+    with running_server(MODEL, state) as server, Client(server.address) as client:
+        client.open_lot("L1", terms=Terms(limit="certified"))
+        client.classify(batches(100_000, 1)[0], "L1")
+        lot = client.close_lot("L1")
+    with closing(Store(state, writer=True)) as store:
+        record, numbers = store.record("L1"), range(2, CLOSED + 1)
+        store.write(
+            {},
+            [replace(record, number=number, id=f"L{number}") for number in numbers],
+            {number: replace(lot, id=f"L{number}") for number in numbers},
+        )
+
+
+def seconds(*arguments):
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        command = [sys.executable, "-m", "grainsort", "lot", *arguments]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        times.append(time.perf_counter() - start)
+    return f"{median(times):.2f}"
+
+
+with TemporaryDirectory() as folder:
+    fill(Path(folder))
+    with running_server(MODEL, Path(folder)) as server, Client(server.address) as client:
+        for number, batch in enumerate(batches(20_000, OPEN)):
+            client.classify(batch, f"open{number}")
+    start = time.perf_counter()
+    with running_server(MODEL, Path(folder)) as server:
+        rows = [["`serve`, until it listens", f"{time.perf_counter() - start:.2f}", ""]]
+        for command in "list", "list --json", "show L5000", "show open0":
+            sources = ("--server", server.address), ("--state", folder)
+            times = (seconds(*command.split(), *source) for source in sources)
+            rows.append([f"`lot {command}`", *times])
+    size = sum(path.stat().st_size for path in Path(folder).glob("lots.*")) / 1e6
+    table([f"Seconds ({size:.0f} MB of lots)", "through the service", "from the folder"], rows)
