@@ -1,0 +1,43 @@
+"""A scanner's pipeline: `python scanner.py ADDRESS LOT TABLE`.
+
+Put your camera in `scan` and your air valves in `eject`. Here a CSV file stands in for the camera.
+"""
+
+import csv
+import sys
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from grainsort import Client, GrainsortError
+
+FEATURES = ["length_mm", "width_mm", "thickness_mm", "area_mm2", "perimeter_mm", "tip_width_mm"]
+DEADLINE_SECONDS = 0.2  # Make it a little less than a kernel's way from the camera to the valves.
+
+
+def scan(table):
+    """Yield the kernels of each frame, as rows of FEATURES."""
+    with Path(table).open(newline="") as file:
+        rows = csv.DictReader(file)
+        while frame := list(islice(rows, 64)):
+            yield np.array([[row[name] for name in FEATURES] for row in frame], np.float32)
+
+
+def eject(unwanted):
+    print("".join("x" if kernel else "." for kernel in unwanted))
+
+
+def run(address, lot, table):
+    with Client(address, FEATURES, DEADLINE_SECONDS) as client, client.stream(lot) as stream:
+        for grains in scan(table):
+            try:
+                accepted = stream.classify(grains).accepted
+            except GrainsortError as error:  # No verdict: a wrong accept would end up in a field.
+                print(error, file=sys.stderr)
+                accepted = np.zeros(len(grains), bool)
+            eject(~accepted)
+
+
+if __name__ == "__main__":
+    run(*sys.argv[1:])
