@@ -22,17 +22,20 @@ from grainsort_training.search.memetic import balanced_rows, founders, objective
 from grainsort_training.search.polish import polish
 from grainsort_training.search.sample import sample_of
 
-DECAYS = (2.5e-4, 5e-4, 1e-3, 2e-3, 4e-3)
+DECAYS = (2.5e-4, 5e-4, 1e-3, 2e-3, 4e-3, 8e-3)
 _ROWS = 8000
 _BEAM = 3
 _FINALISTS = 6
+_CAUTION = (
+    0.03  # Each halving of the decay must save this share of the loss: it unsteadies the tail.
+)
 
 
 @dataclass(frozen=True)
 class Choice:
     columns: tuple[int, ...]
     logs: bool = False
-    decay: float = 5e-4
+    decay: float = Task.decay
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class _Effort:
 
 
 _QUICK = _Effort(hidden=8, folds=4, rounds=1, steps=60)
-_THOROUGH = _Effort(hidden=15, folds=5, rounds=2, steps=120)
+_THOROUGH = _Effort(hidden=15, folds=5, rounds=2, steps=200)
 
 
 def choose(
@@ -137,12 +140,14 @@ class _Ranking:
         task = Task(inputs, self._wanted, grains.codes, effort.hidden, choice.decay)
         sample, decay = objective(task)
         starts = founders(len(self._held), task, np.random.default_rng(0))
-        scores = np.zeros(len(inputs))
-        for rows, own, start in zip(self._held, self._shares, starts, strict=True):
-            weights = polish(start, sample._replace(shares=own), decay, effort.steps)
-            scores[rows] += kernel.scores(weights, inputs[rows]) / effort.rounds
-        scores[~scaling.admits(inputs)] = -np.inf
-        return _wanted_lost(scores, grains, self._promise)
+        scores = np.zeros((effort.rounds, len(inputs)))
+        for index, (rows, own) in enumerate(zip(self._held, self._shares, strict=True)):
+            weights = polish(starts[index], sample._replace(shares=own), decay, effort.steps)
+            scores[index // effort.folds, rows] = kernel.scores(weights, inputs[rows])
+        scores[:, ~scaling.admits(inputs)] = -np.inf
+        # Rounds are judged apart: their mean score would hide how unsteady one network is.
+        lost = np.mean([_wanted_lost(each, grains, self._promise) for each in scores])
+        return float(lost + _CAUTION * max(np.log2(Task.decay / choice.decay), 0))
 
 
 def _wanted_lost(scores: Floats, grains: Grains, promise: Promise) -> float:

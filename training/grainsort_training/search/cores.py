@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
@@ -44,6 +45,16 @@ def available() -> int:
 def each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`work` on every item, in parallel; results in order."""
     return list(map(work, items) if available() == 1 else _pool(os.getpid()).map(work, items))
+
+
+def split(work: Callable[[int, int], None], count: int) -> None:
+    """`work(start, stop)` on even parts of a range. The caller takes one: waking a thread is slow."""
+    threads = available()
+    first, *others = pairwise(count * part // threads for part in range(threads + 1))
+    running = [_pool(os.getpid()).submit(work, *part) for part in others]
+    work(*first)
+    for part in running:
+        part.result()
 
 
 @cache

@@ -34,7 +34,7 @@ class Task:
     codes: Ints
     """(n,): each grain's species."""
     hidden: int = 15
-    decay: float = 5e-4
+    decay: float = 1e-3
     """The strength of regularisation, for recipes that have any."""
 
 

@@ -6,15 +6,17 @@ Bias inputs are wired to -1.
 """
 
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from grainsort_training.arrays import Floats
+from grainsort_training.arrays import Floats, Ints
 from grainsort_training.search import cores
 from grainsort_training.search.cores import compiled, inlined
+from grainsort_training.search.gene_pool import pooled
 from grainsort_training.search.lanes import above, least, load, most, spread, sqrt, store, total
-from grainsort_training.search.sample import Sample, blocks
+from grainsort_training.search.sample import Sample, blocks, rows_of_lanes
 
 TANH_ERROR = 1e-4
 """The most by which `tanh` differs from the true one."""
@@ -41,12 +43,11 @@ def scores(weights: Floats, inputs: Floats) -> Floats:
 
 def measure(population: Floats, sample: Sample, what: Measure) -> Floats:
     """For (networks, weights): (networks, 2), the sums over wanted and over unwanted grains."""
-    population = np.ascontiguousarray(population, np.float32)
-    sums = np.zeros((len(population), 2))
-    size = -(-len(population) // cores.available())
-    parts = [slice(start, start + size) for start in range(0, len(population), size)]
-    cores.each(lambda part: _measure(population[part], *sample, int(what), sums[part]), parts)
-    return sums
+    pool = pooled(np.ascontiguousarray(population, np.float32), sample.inputs.shape[1])
+    sums = np.empty((len(sample.inputs), len(population)), np.float32)
+    cores.split(partial(_measure, *pool, *sample, int(what), sums), len(sums))
+    halves = sums[: sample.wanted_blocks], sums[sample.wanted_blocks :]
+    return np.transpose([half.sum(axis=0, dtype=np.float64) for half in halves])
 
 
 @inlined
@@ -59,18 +60,24 @@ def tanh(x: Any) -> Any:
 
 
 @inlined
+def fire(genes: Floats, first: int, step: int, inputs: Floats, block: int) -> Any:
+    """A hidden neuron's output on one block. Its input weights and bias lie `step` apart."""
+    features = inputs.shape[1]
+    drive = spread(-genes[np.uintp(first + features * step)])  # Unsigned: no wrap-around test.
+    for feature in range(features):
+        weight = genes[np.uintp(first + feature * step)]
+        drive = drive + load(inputs, block * features + feature) * weight
+    return tanh(drive)
+
+
+@inlined
 def forward(weights: Floats, inputs: Floats, block: int, hidden: int, activations: Floats) -> Any:
     """The scores of one block. Its hidden layer is left in `activations`, (hidden, WIDTH)."""
-    features = inputs.shape[1]
     score = spread(-weights[-1])
     for neuron in range(hidden):
-        drive = spread(-weights[np.uintp(features * hidden + neuron)])
-        for feature in range(features):
-            weight = weights[np.uintp(feature * hidden + neuron)]  # Unsigned: no wrap-around test.
-            drive = drive + load(inputs, block * features + feature) * weight
-        activation = tanh(drive)
+        activation = fire(weights, neuron, hidden, inputs, block)
         store(activations, neuron, activation)
-        score = score + activation * weights[np.uintp((features + 1) * hidden + neuron)]
+        score = score + activation * weights[np.uintp(len(weights) - 1 - hidden + neuron)]
     return score
 
 
@@ -95,7 +102,7 @@ def tail_loss(score: Any, wanted: bool) -> Any:
 @compiled
 def _scores(weights: Floats, inputs: Floats) -> Floats:
     hidden = len(weights) // (inputs.shape[1] + 2)
-    activations = np.empty((hidden, inputs.shape[2]), np.float32)
+    activations = rows_of_lanes(hidden)
     result = np.empty((len(inputs), inputs.shape[2]), np.float32)
     for block in range(len(inputs)):
         store(result, block, forward(weights, inputs, block, hidden, activations))
@@ -104,15 +111,27 @@ def _scores(weights: Floats, inputs: Floats) -> Floats:
 
 @compiled
 def _measure(
-    population: Floats, inputs: Floats, shares: Floats, wanted_blocks: int, what: int, sums: Floats
+    neurons: Floats,
+    wiring: Ints,
+    outgoing: Floats,
+    inputs: Floats,
+    shares: Floats,
+    wanted_blocks: int,
+    what: int,
+    sums: Floats,
+    start: int,
+    stop: int,
 ) -> None:
-    hidden = population.shape[1] // (inputs.shape[1] + 2)
-    activations = np.empty((hidden, inputs.shape[2]), np.float32)
-    for network in range(len(population)):
-        weights = population[network]
-        for block in range(len(inputs)):
-            wanted = block < wanted_blocks
-            score = forward(weights, inputs, block, hidden, activations)
+    size, (networks, hidden) = inputs.shape[1] + 1, wiring.shape
+    activations = rows_of_lanes(len(neurons) // size)
+    for block in range(start, stop):
+        wanted = block < wanted_blocks
+        for neuron in range(len(activations)):
+            store(activations, neuron, fire(neurons, neuron * size, 1, inputs, block))
+        for network in range(networks):
+            score = spread(-outgoing[network, hidden])
+            for place in range(hidden):
+                score = score + load(activations, wiring[network, place]) * outgoing[network, place]
             if what == Measure.TAIL_LOSS:
                 value = tail_loss(score, wanted)[0]
             elif what == Measure.CORRECT:
@@ -120,4 +139,4 @@ def _measure(
             else:
                 error = tanh(score) - (1.0 if wanted else -1.0)
                 value = error * error
-            sums[network, 0 if wanted else 1] += total(value * load(shares, block))
+            sums[block, network] = total(value * load(shares, block))

@@ -1,6 +1,7 @@
 """The default recipe: a real-valued genetic algorithm whose best networks are polished."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, islice
 
 import numpy as np
@@ -19,36 +20,36 @@ SEARCH_ROWS = 12_000
 @dataclass(frozen=True)
 class Memetic:
     population: int = 100
-    generations: int = 40
-    elites: int = 2
+    generations: int = 34
     aligned: bool = True
-    polish_every: int = 10
-    polished: int = 4
-    """How many of the fittest are polished each time."""
-    polish_steps: int = 40
-    final_steps: int = 200
+    polish_steps: int = 120
+    final_steps: int = 120
     repeats: int = 3
 
     def search(self, task: Task, rng: np.random.Generator, generations: int) -> Search:
         sample, decay = objective(task)
-        turn = count()
+        turns = count()
 
         def judge(genes: Floats) -> Floats:
             return fitness(genes, sample, decay)
 
+        def improve(genes: Floats, start: int, stop: int) -> None:
+            for own in genes[start:stop]:
+                own[:] = polish(own, sample, decay, self.polish_steps)
+
         def breed(genes: Floats, fitness: Floats, parents: Ints) -> Floats:
-            fittest = np.argsort(-fitness, kind="stable")
-            pairs = genes[parents]
+            """Two elites, their own two children, and the children of `parents`."""
+            elites = np.argsort(-fitness, kind="stable")[:2]
+            children = genes[np.concatenate([elites, elites, parents[4:]])]
+            bred, heirs = children[2:], children[2:4]
             if self.aligned:
-                operators.align(pairs, task.hidden)
-            children = operators.cross(pairs, task.hidden, rng)
-            operators.mutate(children, task.hidden, rng)
-            children[: self.elites] = genes[fittest[: self.elites]]
-            if self.polished and next(turn) % self.polish_every == 0:
-                chosen = slice(1, 1 + self.polished)
-                children[chosen] = cores.each(
-                    lambda child: polish(child, sample, decay, self.polish_steps), children[chosen]
-                )
+                operators.align(bred, task.hidden)
+            operators.cross(bred, task.hidden, rng)
+            operators.mutate(bred[len(bred) // 2 :], task.hidden, rng)
+            # A polish costs as much as ten generations and gains most early: the gaps double.
+            if self.polish_steps and next(turns).bit_count() == 1:
+                operators.renew(heirs, task.hidden, rng)
+                cores.split(partial(improve, heirs), len(heirs))
             return children
 
         first = founders(self.population, task, rng)
@@ -90,7 +91,7 @@ def shares(wanted: Mask, codes: Ints) -> Floats:
 def fitness(population: Floats, sample: Sample, decay: Floats) -> Floats:
     """Minus the regularised tail loss, (networks,)."""
     loss = measure(population, sample, Measure.TAIL_LOSS).sum(axis=1)
-    return np.asarray(-loss - (population * population * decay).sum(axis=1))
+    return np.asarray(-loss - np.einsum("nw,nw,w->n", population, population, decay))
 
 
 def founders(size: int, task: Task, rng: np.random.Generator) -> Floats:

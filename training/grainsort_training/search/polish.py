@@ -9,7 +9,7 @@ from grainsort_training.arrays import Floats
 from grainsort_training.search.cores import compiled
 from grainsort_training.search.kernel import forward, tail_loss
 from grainsort_training.search.lanes import WIDTH, load, spread, store, total
-from grainsort_training.search.sample import Sample
+from grainsort_training.search.sample import Sample, rows_of_lanes
 
 _MEMORY = 10  # Steps whose curvature is remembered.
 _TILE = 16  # Blocks whose hidden layer is held at once.
@@ -27,8 +27,8 @@ def loss_and_gradient(precise: Floats, sample: Sample, decay: Floats, gradient: 
     features, size = inputs.shape[1], len(precise)
     hidden = size // (features + 2)
     weights = np.empty(size, np.float32)
-    activations = np.empty((_TILE, hidden, WIDTH), np.float32)
-    slopes = np.empty((_TILE, WIDTH), np.float32)
+    activations = rows_of_lanes(_TILE * hidden).reshape(_TILE, hidden, WIDTH)
+    slopes = rows_of_lanes(_TILE)
     loss = 0.0
     for index in range(size):
         weights[index] = precise[index]
