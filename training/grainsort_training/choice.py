@@ -22,13 +22,12 @@ from grainsort_training.search.memetic import balanced_rows, founders, objective
 from grainsort_training.search.polish import polish
 from grainsort_training.search.sample import sample_of
 
-DECAYS = (2.5e-4, 5e-4, 1e-3, 2e-3, 4e-3, 8e-3)
+DECAYS = (5e-4, 1e-3, 2e-3, 4e-3, 8e-3)
 _ROWS = 8000
 _BEAM = 3
 _FINALISTS = 6
-_CAUTION = (
-    0.03  # Each halving of the decay must save this share of the loss: it unsteadies the tail.
-)
+# A decay below the usual one unsteadies the tail, so it must save this share of the loss.
+_CAUTION = 0.05
 
 
 @dataclass(frozen=True)
@@ -147,7 +146,7 @@ class _Ranking:
         scores[:, ~scaling.admits(inputs)] = -np.inf
         # Rounds are judged apart: their mean score would hide how unsteady one network is.
         lost = np.mean([_wanted_lost(each, grains, self._promise) for each in scores])
-        return float(lost + _CAUTION * max(np.log2(Task.decay / choice.decay), 0))
+        return float(lost + _CAUTION * (choice.decay < Task.decay))
 
 
 def _wanted_lost(scores: Floats, grains: Grains, promise: Promise) -> float:

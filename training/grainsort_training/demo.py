@@ -1,4 +1,4 @@
-"""The whole path on simulated grains: train, serve, sort a lot, and hold its purity to the truth."""
+"""The whole path on simulated grains: train, serve, sort a lot, and check its purity."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -45,7 +45,7 @@ def run() -> None:
     purity = float(feed.wanted[accepted].mean())
     console.print("\n[bold]3. The simulated truth, which the service never saw")
     console.print(
-        f"Purity {purity:.3%}, or {(1 - purity) * TERMS.grains_per_500g:.1f} other seeds per 500 g; "
+        f"Purity {purity:.3%}, or {(1 - purity) * TERMS.grains_per_500g:.1f} seeds per 500 g; "
         f"{accepted[feed.wanted].mean():.1%} of the wheat kept."
     )
     if lot.purity:

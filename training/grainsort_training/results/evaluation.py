@@ -31,7 +31,9 @@ def evaluate(
     outcomes = {fold(each.name): Outcome(each.name, each.role) for each in card.species}
     known, seen, unlabelled = Known(card.provenance.fingerprints), 0, 0
     far, looked = np.zeros(len(card.feature_names) + 1), 0
-    for batch in scan(tables, card.feature_names, labelled=True, label=label):
+    for batch in scan(
+        tables, card.feature_names, labelled=True, label=label, model_label=card.label_column
+    ):
         verdicts = sorter.classify(batch.features)
         own = [outcomes.setdefault(fold(name), Outcome(name, "unwanted")) for name in batch.species]
         _count(own, batch, verdicts)

@@ -48,7 +48,7 @@ def each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
 
 
 def split(work: Callable[[int, int], None], count: int) -> None:
-    """`work(start, stop)` on even parts of a range. The caller takes one: waking a thread is slow."""
+    """`work(start, stop)` on even parts of a range. The caller takes one, as waking is slow."""
     threads = available()
     first, *others = pairwise(count * part // threads for part in range(threads + 1))
     running = [_pool(os.getpid()).submit(work, *part) for part in others]

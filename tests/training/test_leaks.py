@@ -1,0 +1,64 @@
+"""What looks perfect in training and sorts nothing must never reach the model."""
+
+import numpy as np
+import pytest
+
+from grainsort_training import simulate
+from grainsort_training.data.folds import deal, units
+from grainsort_training.data.screen import screen
+
+ROWS = 2000
+rng = np.random.default_rng(0)
+grains = simulate(ROWS, seed=4)
+order = np.argsort(grains.codes, kind="stable")
+codes, measured = grains.codes[order], grains.features[order]
+
+NOT_MEASUREMENTS = {
+    "a counter": np.arange(ROWS),
+    "a counter that restarts": np.arange(ROWS) % 500,
+    "a counter with rows deleted": np.sort(rng.choice(3 * ROWS, ROWS, replace=False)),
+    "the label as a number": codes * 10,
+    "the label with noise": codes + 0.01 * rng.standard_normal(ROWS),
+    "a lot number": np.arange(ROWS) // 100,
+    "ids in a block a species": codes * 100_000 + rng.choice(50_000, ROWS, replace=False),
+    "a variety code": codes * 5 + rng.integers(5, size=ROWS),
+    "a clock": np.cumsum(rng.exponential(size=ROWS)),
+}
+MEASUREMENTS = {
+    "whole pixels": np.rint(measured[:, 0] * 12),
+    "an area in pixels": np.rint(measured[:, 3] * 3000),
+    "a band that parts the species": 12.0 * codes + rng.standard_normal(ROWS),
+    "one decimal": measured[:, 2].round(1),
+}
+
+
+def passed_over(column, shuffled, name="c"):
+    rows = np.random.default_rng(1).permutation(ROWS) if shuffled else np.arange(ROWS)
+    return name in screen([name], np.float32(column[rows, None]), codes[rows], 6)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("kind", NOT_MEASUREMENTS)
+def test_counters_ids_and_codes_are_known_by_their_values(kind, shuffled):
+    assert passed_over(NOT_MEASUREMENTS[kind], shuffled)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("kind", MEASUREMENTS)
+def test_measurements_are_kept(kind, shuffled):
+    assert not passed_over(MEASUREMENTS[kind], shuffled)
+
+
+def test_names_give_ids_away_but_not_words_that_end_like_them():
+    names = ["kernel_id", "SampleNo", "solid", "ellipsoid"]
+    assert [name for name in names if passed_over(measured[:, 0], True, name)] == names[:2]
+
+
+def test_copies_and_groups_stay_on_one_side_of_a_split():
+    rng = np.random.default_rng(2)
+    groups, copies = np.arange(ROWS) // 20, np.arange(ROWS)
+    copies[rng.choice(ROWS, 15)] = rng.choice(ROWS, 15)
+    folds = deal(units(copies, groups), codes, 10, rng)
+    assert len(set(folds)) == 10
+    for together in (groups, copies):
+        assert len(set(zip(together, folds, strict=True))) == len(set(together))

@@ -1,0 +1,34 @@
+import numpy as np
+from scipy.stats import binom
+
+from grainsort.model.card import Promise
+from grainsort_training import threshold
+
+EACH = Promise(0.99, 0.95, "each-species", "cross-validated")
+POOLED = Promise(0.99, 0.95, "pooled", "cross-validated")
+
+
+def test_the_rule_allows_the_largest_count_that_keeps_its_confidence():
+    assert threshold.needed(EACH) == 299
+    for count in (299, 472, 473, 675, 5000, 1_000_000):
+        allowed = threshold.allowed(count, EACH)
+        assert binom.cdf(allowed, count, 0.01) <= 0.05 < binom.cdf(allowed + 1, count, 0.01)
+
+
+def test_the_promise_fails_about_one_time_in_twenty_with_known_truth():
+    rng = np.random.default_rng(0)
+    leaks = np.array([1 - threshold.bar(rng.random(630), EACH) for _ in range(4000)])
+    assert 0.035 < np.mean(leaks > 0.01) < 0.06
+
+
+def test_a_scarce_species_holds_the_threshold_above_its_highest_score():
+    scores = np.r_[np.full(100, 9.0), np.linspace(-5, 1, 1000), np.linspace(-5, 3, 20)]
+    codes = np.repeat([0, 1, 2], [100, 1000, 20])
+    assert threshold.threshold(scores, codes, ["wanted", "unwanted", "unwanted"], EACH) == 3
+    assert threshold.threshold(scores, codes, ["wanted", "unwanted", "unwanted"], POOLED) < 1.5
+    assert threshold.threshold(scores, codes, ["wanted", "unwanted", "debris"], EACH) < 1
+
+
+def test_the_empty_space_between_distant_species_is_not_accepted():
+    scores, codes = np.repeat([6.0, -9.0], 500), np.repeat([0, 1], 500)
+    assert threshold.threshold(scores, codes, ["wanted", "unwanted"], EACH) == 0
