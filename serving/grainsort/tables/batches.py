@@ -61,6 +61,7 @@ def grains_of(
         yield piece, table.measurements(piece, columns)
     if piece is None:
         raise table.error("there are no rows below the header")
+    table.check_ending(piece)
 
 
 def feature_columns(table: Table, feature_names: Sequence[str]) -> list[int]:

@@ -18,6 +18,7 @@ from grainsort.tables.table import Table
 
 BLOCK = 1 << 22
 _SNIFFED = 1 << 13  # Characters, or as many as four rows have.
+_MISQUOTED = 'a quotation mark is out of place; remove it, or write the cell as "5"" sieve"'
 
 
 class Delimited(Table):
@@ -27,7 +28,7 @@ class Delimited(Table):
         start, self.encoding = next(self._text(), (b"", "ascii"))
         head = start[: 2 * limits.ROW_BYTES].splitlines(keepends=True)[: header.SEARCHED]
         lines = [line.decode(errors="replace").rstrip("\r\n") + "\n" for line in head]
-        sample = "".join(lines)
+        sample = "".join(lines).replace("\0", "")
         sample = sample[: sample.find("\n", max(_SNIFFED, len(sample) // 50)) + 1 or None]
         dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t"])
         self.delimiter = (dialect and dialect.delimiter) or ","
@@ -83,8 +84,6 @@ class Delimited(Table):
 
     def _cells(self, block: bytes, row: int) -> pl.DataFrame:
         """Every cell of a block as text. `row` is the number of its first."""
-        if b"\r" in block:
-            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         try:
             piece = self._parse(block, dict.fromkeys(range(len(self.names)), pl.String()))
         except pl.exceptions.PolarsError:
@@ -120,19 +119,14 @@ class Delimited(Table):
         rest, skip = b"", self._header_length
         for block, _ in self._text():
             rest, skip = rest + block[skip:], max(skip - len(block), 0)
-            end = _line_start(rest, len(rest) - rest.endswith(b"\r"))
-            quotes = rest.count(b'"', 0, end) if b'"' in rest else 0
-            while quotes % 2:  # The line ends inside a quoted cell.
-                earlier = _line_start(rest, rest.rfind(b'"', 0, end))
-                quotes, end = quotes - rest.count(b'"', earlier, end), earlier
-            if end:
-                yield rest[:end]
-            rest = rest[end:]
-            if len(rest) > limits.ROW_BYTES and b'"' in rest:
-                yield rest  # Reading it names the row of the quote that never closes.
+            if end := text.end_of_rows(rest):
+                yield text.with_line_feeds(rest[:end])
+            if len(rest := rest[end:]) > limits.ROW_BYTES and b'"' in rest:
+                break
             self.check_size(len(rest), limits.ROW_BYTES, "bytes in a row")
         if rest:
-            yield rest + b"\n"
+            yield text.with_line_feeds(rest)  # It has a quote that never closes; Polars will balk.
+            raise self.error(_MISQUOTED)
 
     def _text(self) -> Iterator[tuple[bytes, str]]:
         total, limit = 0, limits.unpacked_bytes(self.path.stat().st_size)
@@ -149,15 +143,7 @@ class Delimited(Table):
             raise self.error("the gzip file is cut short or damaged; copy it again") from None
 
     def _misquoted(self, block: bytes, row: int) -> Exception:
-        edge = f"[^{self.delimiter}\n]"
+        edge = f"[^{self.delimiter}\r\n]"
         marks = re.finditer(f'(?<!{edge})"(?:[^"]|"")*+"(?!{edge})|(")'.encode(), block)
         stray = next((mark.start() for mark in marks if mark[1]), 0)
-        return self.error(
-            'a quotation mark is out of place; remove it, or write the cell as "5"" sieve"',
-            row + block.count(b"\n", 0, stray),
-        )
-
-
-def _line_start(block: bytes, place: int) -> int:
-    feed = block.rfind(b"\n", 0, place)
-    return max(feed, block.rfind(b"\r", feed + 1, place)) + 1
+        return self.error(_MISQUOTED, row + block.count(b"\n", 0, stray))

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+from grainsort.names import fold
 from grainsort.tables.cells import is_number, is_word
 
+LABELS = ("species", "class", "label", "variety")
+"""The names by which a label column is known."""
 SEARCHED = 200
 """How many rows from the top are looked at."""
 _BODY = 12
@@ -26,7 +29,8 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     above = []
     for at, row in filled.items():
         cells = [row[column] for column in measured if column < len(row)]
-        words = sum(map(is_word, cells))
+        # Spectral bands may be named 450 and 550.
+        words = any(map(is_word, cells)) or any(fold(cell) in LABELS for cell in row)
         if not words and 2 * sum(map(is_number, cells)) > len(measured):
             break
         if words and 2 * sum(bool(cell.strip()) for cell in cells) >= len(measured):

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from grainsort.errors import InputError
 from grainsort.names import fold
 from grainsort.tables import cells
+from grainsort.tables.header import LABELS
 from grainsort.tables.pieces import key
 from grainsort.tables.table import Table
 from grainsort.tables.wording import listing, quote, tidy
 
-USUAL = ("species", "class", "label", "variety")
 FILE_NAME = "filename"
 """Stands for each file's name, as a label or a group, where no column is called so."""
 
@@ -28,7 +28,7 @@ def label_columns(tables: Sequence[Table], label: str | None) -> list[int | None
         return columns
     table = tables[columns.index(None)]
     raise table.error(
-        f"there is no label column (one named {', '.join(USUAL[:-1])} or {USUAL[-1]}); name it "
+        f"there is no label column (one named {', '.join(LABELS[:-1])} or {LABELS[-1]}); name it "
         "with --label, or give an unlabelled file for each species, such as wheat.csv "
         f"rye.csv. The columns are {listing(filter(None, table.names))}"
     )
@@ -41,7 +41,7 @@ def named_column(table: Table, name: str, option: str) -> int | None:
 
 
 def _usual_column(table: Table) -> int | None:
-    found = [column for name in USUAL if (column := table.find(name)) is not None]
+    found = [column for name in LABELS if (column := table.find(name)) is not None]
     if len(found) > 1:
         raise table.error(
             f"the label could be any of the columns {listing(table.names[at] for at in found)}; "
@@ -71,15 +71,15 @@ class Codebook:
         name = _spelling(cell)
         if re.match(cells.MISSING, name):
             return -1
-        code = self._codes.setdefault(fold(name), len(self.names))
+        code = self._codes.setdefault(fold(name).rstrip(".,;"), len(self.names))
         if code == len(self.names):
             self.names.append(name)
         return code
 
 
 def _spelling(cell: str) -> str:
-    """Tidied, and 1 for the 1.0 that a column of numbers may have become."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", tidy(cell))
+    """Tidied, unquoted, and 1 for the 1.0 that a column of numbers may have become."""
+    return re.sub(r"""^(-?\d+)[.,]0+$|^(["'])(.*)\2$""", r"\1\3", tidy(cell))
 
 
 def find_species(names: Iterable[str], species: Sequence[str]) -> list[int]:

@@ -16,6 +16,9 @@ from grainsort.tables.header import find_header
 from grainsort.tables.pieces import ROW, key
 from grainsort.tables.wording import listing, quote, tidy
 
+_SUMMARY = r"(?i)^\s*(mean|average|total|sum):?\s*$"
+_FOOTER = 8
+
 
 class Table(ABC):
     names: list[str]
@@ -79,6 +82,15 @@ class Table(ABC):
             mark = "comma" if self.mark == "," else "point"
             problem = f"does not fit the file's decimal {mark}s; write it with a {mark} too"
         return self.error(f"{quote(cell)} {problem}{other_fix}", row[ROW][0], column)
+
+    def check_ending(self, last: pl.DataFrame) -> None:
+        """Refuse a row of totals or means at the end of the `last` piece: it is no grain."""
+        for column in last.select(pl.col(pl.String)):
+            end = column.tail(_FOOTER)
+            for at in end.str.contains(_SUMMARY).arg_true():
+                if (column == end[at]).sum() == 1:
+                    problem = f"{quote(end[at])} begins a summary, not a grain; delete those rows"
+                    raise self.error(problem, last[ROW].tail(_FOOTER)[at])
 
     def error(self, problem: str, row: int | None = None, column: int | None = None) -> InputError:
         place = str(self.path)

@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from grainsort.tables import cells, header, limits
 from grainsort.tables.pieces import ROW, key, without_empty_rows
 from grainsort.tables.table import Table
-from grainsort.tables.wording import listing
+from grainsort.tables.wording import listing, tidy
 
 
 class Workbook(Table):
@@ -18,10 +18,10 @@ class Workbook(Table):
         super().__init__(path)
         try:
             sheets = self._sheets()
-        except (CalamineError, zipfile.BadZipFile):
+        except (CalamineError, zipfile.BadZipFile) as error:
             raise self.error(
-                "it is damaged, has a password, or is an archive and no workbook; "
-                "save the table as .xlsx or CSV"
+                f"it cannot be opened as a workbook ({tidy(str(error))[:100]}); unpack it if it is "
+                "an archive, or save just the table, without a password, as .xlsx or CSV"
             ) from None
         heads = {
             name: [list(map(_text, row)) for row in rows[: header.SEARCHED]]
@@ -33,11 +33,10 @@ class Workbook(Table):
                 f"several sheets hold data ({listing(with_data)}); "
                 "save each sheet that you need as a file of its own"
             )
-        sheet = with_data[0] if with_data else max(sheets, key=lambda name: len(sheets[name]))
-        at = self._header_among(heads[sheet])
+        sheet = max(with_data or sheets, key=lambda name: len(sheets[name]), default="")
+        at = self._header_among(heads.get(sheet, []))
         self._name_columns(heads[sheet][at])
-        body = sheets[sheet][at + 1 :]
-        columns = [_column([row[place] for row in body]) for place in range(len(self.names))]
+        columns = [_column(column[1:]) for column in zip(*sheets[sheet][at:], strict=True)]
         frame = pl.DataFrame({key(place): column for place, column in enumerate(columns)})
         self._frame = without_empty_rows(frame.with_row_index(ROW, at + 2))
 
@@ -49,15 +48,20 @@ class Workbook(Table):
             with zipfile.ZipFile(self.path) as archive:
                 unpacked = sum(member.file_size for member in archive.infolist())
             self.check_size(unpacked, limits.WORKBOOK_BYTES, "bytes in an unpacked workbook")
+        sheets: dict[str, Sequence[Sequence[object]]] = {}
+        area = 0
         with self.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            return {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in book.sheet_names
-            }
+            for name in book.sheet_names:
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                row, column = sheet.end or (0, 0)
+                area += (row + 1) * (column + 1)
+                self.check_size(area, limits.WORKBOOK_CELLS, "cells in a workbook")
+                sheets[name] = sheet.to_python(skip_empty_area=False)
+        return sheets
 
 
 def _has_data(head: Sequence[Sequence[str]]) -> bool:
-    return sum(any(map(cells.is_number, row)) for row in head) > 1
+    return sum(sum(map(cells.is_number, row)) > 1 for row in head) > 1
 
 
 def _column(values: Sequence[object]) -> pl.Series:

@@ -1,0 +1,126 @@
+"""What cannot be read gets a message with the file, the place and the fix."""
+
+import gzip
+import zipfile
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from grainsort import InputError
+from grainsort.tables import limits, read_labelled, scan
+
+HEADER, ROWS = "length,width,class\n", "7.1,3.2,wheat\n8.25,2.5,rye\n" * 3
+AMBIGUOUS = "area;width;class\n987;30;wheat\n1,234;31;rye\n"
+
+CASES = {
+    "no label": ("a,b\n1,2\n", ["no label column", "--label", "'a', 'b'"]),
+    "two labels": ("a,b,class,Variety\n1,2,x,y\n", ["'class', 'Variety'", "--label"]),
+    "empty labels": ("a,b,class\n1,2,\n", ["column 'class'", "no row has a label"]),
+    "no header": (ROWS, ["no header", "add a first row"]),
+    "only a header": (HEADER, ["no rows"]),
+    "empty": ("\n\n", ["is empty"]),
+    "text": ("Title\n\n" + HEADER + ROWS + "\n7,3.l,rye\n", ["row 11, column 'width'", "'3.l'"]),
+    "text in the first row": (HEADER + "x,3,rye\n" + ROWS, ["row 2, column 'length'", "'x'"]),
+    "units": (HEADER + "mm,mm,\n" + ROWS, ["row 2", "'mm'", "delete the row"]),
+    "the other mark": (HEADER + ROWS + '"7,5",3,rye\n', ["row 8", "decimal points"]),
+    "a slip like thousands": (HEADER + ROWS + '"7,125",3,rye\n', ["row 8", "decimal points"]),
+    "ambiguous": (AMBIGUOUS, ["row 3, column 'area'", "'1,234' is ambiguous"]),
+    "ambiguous point": (AMBIGUOUS.replace(",", "."), ["'1.234' is ambiguous"]),
+    "a long row": (HEADER + ROWS + "7,1,3,2,rye\n", ["row 8", "more cells"]),
+    "a stray quote": (HEADER + ROWS + '7,3,"rye\n' + ROWS, ["row 8", "quotation mark"]),
+    "a summary": (HEADER + ROWS + "7.6,2.8,Mean\n", ["row 8", "'Mean'", "summary"]),
+    "twin columns": ("a,A ,class\n1,2,x\n", ["columns 1 and 2", "rename"]),
+    "no numbers": ("a,class\nx,y\nz,w\n", ["no column of numbers"]),
+    "a picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), ["not text"]),
+    "cut gzip": (gzip.compress((HEADER + ROWS).encode())[:-9], ["cut short"]),
+    "cut parquet": (b"PAR1" + bytes(50), ["cut short"]),
+    "cut workbook": (b"PK\x03\x04" + bytes(50), ["workbook"]),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_message_names_the_file_the_place_and_the_fix(save, refusal, case):
+    content, expected = CASES[case]
+    message = refusal(save(content, "lot7.csv"))
+    assert [words for words in ["lot7.csv", *expected] if words not in message] == [], message
+
+
+def test_a_missing_class_lists_those_found(save, refusal):
+    assert "are 'rye', 'wheat'" in refusal(save(HEADER + ROWS), wanted=["durum"])
+
+
+def test_imagej_labels_lead_to_the_names_of_the_files(save, refusal):
+    paths = [save(f" \tLabel\ta\tb\n1\t{n}1.tif\t2\t3\n", f"{n}.xls") for n in ("wheat", "rye")]
+    assert "--label filename" in refusal(paths, wanted=["wheat"])
+    assert read_labelled(paths, label="filename", wanted=["wheat"]).species == ["rye", "wheat"]
+
+
+def test_a_missing_feature_suggests_the_nearest(save):
+    with pytest.raises(InputError, match=r"no column 'width_mm' \(the nearest is 'width'\)"):
+        list(scan(save(HEADER + ROWS), ["length", "width_mm"]))
+
+
+def test_text_far_down_is_found_at_its_row(save, small_blocks):
+    path = save((HEADER + ROWS * 100 + "\n7,wide,rye\n").replace("\n", "\r\n"))
+    with pytest.raises(InputError, match="row 603, column 'width': 'wide'"):
+        list(scan(path, ["length", "width"]))
+
+
+@pytest.mark.parametrize(("other", "area"), [("2,5", 1.234), ("2.5", 1234), ("0,125", 1.234)])
+def test_another_number_settles_a_doubtful_one(save, other, area):
+    table = read_labelled(save(f"{AMBIGUOUS}900;{other};rye\n"))
+    assert table.features[1, 0] == pytest.approx(area)
+
+
+@pytest.mark.parametrize(("mark", "area"), [("comma", 1.234), ("point", 1234)])
+def test_the_setting_settles_only_what_the_file_does_not(save, monkeypatch, mark, area):
+    monkeypatch.setenv("GRAINSORT_DECIMAL", mark)
+    assert read_labelled(save(AMBIGUOUS)).features[1, 0] == pytest.approx(area)
+    assert read_labelled(save(HEADER + ROWS)).features[1, 0] == 8.25
+
+
+def test_doubt_in_a_column_that_the_model_ignores_is_no_matter(save):
+    assert next(scan(save(AMBIGUOUS), ["width"])).features.tolist() == [[30], [31]]
+
+
+def test_several_sheets_with_data_are_listed(workbook, refusal):
+    rows = [["a", "b", "class"], [1, 2, "x"], [3, 4, "y"]]
+    assert "('May', 'June')" in refusal(workbook(May=rows, June=rows))
+
+
+def test_a_file_given_twice_is_refused(save, refusal):
+    assert "twice" in refusal([save(HEADER + ROWS)] * 2)
+
+
+def test_too_many_columns_are_refused(save, refusal):
+    assert "2,000 columns" in refusal(save("a," * 2001 + "class\n" + "1," * 2001 + "x\n"))
+
+
+def test_an_endless_row_is_refused(save, refusal):
+    assert "bytes in a row" in refusal(save(HEADER + ROWS * 40 + "7" * 6_000_000))
+
+
+def test_too_many_rows_are_refused(save, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "ROWS", 5)
+    pl.read_csv(save(HEADER + ROWS)).write_parquet(tmp_path / "grains.parquet")
+    for name in "grains.csv", "grains.parquet":
+        with pytest.raises(InputError, match="limit of 5 rows"):
+            list(scan(tmp_path / name, ["length"]))
+
+
+def test_a_file_that_unpacks_a_thousandfold_is_refused(save):
+    path = save(gzip.compress(HEADER.encode()) + gzip.compress(ROWS.encode() * 50_000) * 100)
+    with pytest.raises(InputError, match="bytes unpacked"):
+        for _ in scan(path, ["length"]):
+            pass
+
+
+def test_a_workbook_too_large_to_hold_is_refused(tmp_path, refusal, monkeypatch):
+    with xlsxwriter.Workbook(path := tmp_path / "far.xlsx") as book:
+        book.add_worksheet().write(1_000_000, 16_000, 1)
+    assert "cells in a workbook" in refusal(path)
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", bytes(2_000_000))
+    monkeypatch.setattr(limits, "WORKBOOK_BYTES", 1_000_000)
+    assert "unpacked workbook" in refusal(path)
