@@ -1,0 +1,104 @@
+"""`evaluate` and `sort` on tables of simulated grains, beside pandas and scikit-learn.
+
+Each job is a whole process, start-up included. Name some of the tables to time only those.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import peer_python, table
+
+from grainsort.rpc.process import running_server
+
+GRAINSORT = [sys.executable, "-m", "grainsort"]
+PEER = Path(__file__).with_name("peers") / "pandas_sort.py"
+TABLES = {"small": 5_000, "medium": 1_000_000, "large": 10_000_000, "european": 10_000_000}
+ROUNDS = 3
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: bytes
+
+
+def run(*command: object) -> Run:
+    started = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if os.waitstatus_to_exitcode(status) != 0 and b"criteria_met" not in output:
+        raise SystemExit(f"{command} failed")
+    return Run(time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+
+
+def simulate(path: Path, rows: int) -> None:
+    run(*GRAINSORT, "simulate", "--grains", rows, "--out", path, "--seed", 7)
+    if path.stem == "european":  # Semicolons, decimal commas and CRLF.
+        clean = path.rename(path.with_name("clean.csv"))
+        with clean.open("rb") as source, path.open("wb") as target:
+            while block := source.read(1 << 20):
+                target.write(block.translate(bytes.maketrans(b",.", b";,")).replace(b"\n", b"\r\n"))
+        clean.unlink()
+
+
+def compare(path: Path, peer: Path, address: str) -> None:
+    model, pickled, out = (path.with_name(name) for name in ("m.onnx", "m.pickle", "out.csv"))
+    jobs = {
+        "pandas + scikit-learn": [peer, PEER, "c", path, pickled],
+        "the same, pyarrow engine": [peer, PEER, "pyarrow", path, pickled],
+        "`evaluate`": [*GRAINSORT, "evaluate", model, path, "--json"],
+        "`sort --model`": [*GRAINSORT, "sort", path, "--model", model],
+        "`sort --server`": [*GRAINSORT, "sort", path, "--server", address, "--lot", path.stem],
+        "`sort --model --out`": [*GRAINSORT, "sort", path, "--model", model, "--out", out],
+    }
+    runs: dict[str, list[Run]] = {name: [] for name in jobs}
+    for _ in range(ROUNDS):
+        for name, command in jobs.items():
+            runs[name].append(run(*command))
+            out.unlink(missing_ok=True)
+    if path.stem != "european":
+        runs["pandas + scikit-learn + `to_csv`"] = [run(peer, PEER, "c", path, pickled, out)]
+
+    seconds = {name: statistics.median(one.seconds for one in own) for name, own in runs.items()}
+    fastest = min(list(jobs)[:2], key=seconds.__getitem__)
+    work = statistics.median(float(one.output) for one in runs[fastest])
+    print(f"{path.stem}: {TABLES[path.stem]:,} rows, {path.stat().st_size / 1e6:,.1f} MB. ", end="")
+    print(f"The faster peer spends {work:.2f} s of its time in read_csv and predict.\n")
+    table(
+        ["Job", "Seconds", "Speed over the faster peer", "Peak MB"],
+        (
+            [
+                name,
+                f"{seconds[name]:.2f}",
+                f"{seconds[fastest] / seconds[name]:.1f}x",
+                f"{max(one.megabytes for one in own):,.0f}",
+            ]
+            for name, own in runs.items()
+        ),
+    )
+
+
+def main() -> None:
+    peer = peer_python("pandas", "pandas", "pyarrow", "scikit-learn")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        training, model = folder / "training.csv", folder / "m.onnx"
+        run(*GRAINSORT, "simulate", "--grains", 5400, "--out", training)
+        run(*GRAINSORT, "train", training, "--out", model, "--simulated", "--json")
+        run(peer, PEER, "fit", training, folder / "m.pickle")
+        with running_server(model, folder / "state") as server:
+            for size in sys.argv[1:] or TABLES:
+                simulate(path := folder / f"{size}.csv", TABLES[size])
+                compare(path, peer, server.address)
+                path.unlink()
+
+
+if __name__ == "__main__":
+    main()
