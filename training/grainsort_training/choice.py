@@ -27,7 +27,7 @@ _ROWS = 8000
 _BEAM = 3
 _FINALISTS = 6
 # A decay below the usual one unsteadies the tail, so it must save this share of the loss.
-_CAUTION = 0.05
+_CAUTION = 0.12
 
 
 @dataclass(frozen=True)

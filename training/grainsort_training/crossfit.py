@@ -15,7 +15,7 @@ from grainsort_training.search import cores
 from grainsort_training.search.evolution import Recipe, Search, Task
 
 FOLDS = 10
-_REPEATED_ROWS = 30_000  # Past this, one round is steady enough.
+_ROWS_IN_ALL_ROUNDS = 50_000  # A large table is steady with fewer rounds.
 _ROWS_AT_ONCE = 2_000_000  # Bounds the memory on a host with many cores.
 
 
@@ -40,7 +40,7 @@ def cross_fit(
 ) -> tuple[Floats, Mask]:
     """Each row's mean score over the rounds, and whether the gate admitted it in most of them."""
     size = len(grains.codes)
-    rounds = recipe.repeats if size <= _REPEATED_ROWS else 1
+    rounds = min(recipe.repeats, -(-_ROWS_IN_ALL_ROUNDS // size))
     dealt = [deal(grains.units, grains.codes, FOLDS, rng) for _ in range(rounds)]
     held = [folds == fold for folds in dealt for fold in np.unique(folds)]
     _check(grains.wanted, held)

@@ -24,7 +24,7 @@ class Memetic:
     aligned: bool = True
     polish_steps: int = 120
     final_steps: int = 120
-    repeats: int = 3
+    repeats: int = 5
 
     def search(self, task: Task, rng: np.random.Generator, generations: int) -> Search:
         sample, decay = objective(task)
