@@ -33,7 +33,7 @@ class Servicer:
         self.stopping = False
 
     def handler(self) -> grpc.GenericRpcHandler:
-        calls = unary_calls(self, pb, SERVICE.methods_by_name.keys() - {"ClassifyStream"})
+        calls = unary_calls(self, pb, {*SERVICE.methods_by_name} - {"ClassifyStream"})
         calls["ClassifyStream"] = grpc.stream_stream_rpc_method_handler(self.ClassifyStream)
         return grpc.method_handlers_generic_handler(SERVICE.full_name, calls)
 
