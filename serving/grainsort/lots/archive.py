@@ -85,14 +85,14 @@ def _latest(lot_id: str, store: Store, pending: Pending) -> Record:
 def _assess(record: Record, store: Store, pending: Pending) -> Lot:
     # Closed lots are read without these, and so without the time it takes to import NumPy.
     from grainsort.lots.tally import Tally
-    from grainsort.purity import assess
+    from grainsort.purity.estimate import assess
 
     card = pending.cards.get(record.model_sha256) or store.card(record.model_sha256)
     if not card:
         raise StoreError(f"{store.path} lacks the model of lot {record.id!r}")
     tally = Tally(card, record.tally)
     return Lot(
-        **asdict(assess(card, tally, record.terms)),
+        **asdict(assess(card, tally.evidence(), record.terms, bool(record.closed_at))),
         id=record.id,
         state="closed" if record.closed_at else "open",
         note=record.note,

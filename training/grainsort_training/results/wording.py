@@ -80,7 +80,7 @@ def promise(card: Card) -> list[str]:
 
 def feeds(card: Card) -> list[str]:
     """How dirty a feed the model can still bring to each preset limit."""
-    from grainsort.purity import dirtiest_feeds
+    from grainsort.purity.feeds import dirtiest_feeds
 
     return [
         f"{feed.preset.capitalize()} seed ({feed.limit_per_500g:g} per 500 g) is within reach of a "

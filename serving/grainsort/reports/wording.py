@@ -1,0 +1,156 @@
+"""A lot in words, the same for the terminal, the report and the monitor."""
+
+import math
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from grainsort.lots.lot import Lot
+from grainsort.purity.assessment import Interval, Remedy, Verdict
+from grainsort.purity.terms import ASSUMED_KERNEL_WEIGHT_G, PRESETS, Limit, Terms
+
+Tone = Literal["good", "bad", "unsure", "plain"]
+Rows = list[tuple[str, ...]]
+
+TONES: dict[Verdict, Tone] = {"meets": "good", "fails": "bad", "cannot tell": "unsure"}
+STRICTER_HEADER = ("Threshold", "Yield", "Purity", "Seeds per 500 g", "Grade")
+UNSAVED = "Not saved: the disk refuses writes, and the latest counts are only in memory."
+
+_REMEDIES: dict[Remedy, str] = {
+    "a longer run": "A longer run would settle it.",
+    "more reference kernels": "More reference kernels would settle it; a longer run would not.",
+    "both": "It would take both a longer run and more reference kernels to settle it.",
+    "neither": "The estimate is too near the limit for a longer run or more reference kernels to "
+    "settle it.",
+}
+
+
+class Headline(NamedTuple):
+    tone: Tone
+    title: str
+    lines: list[str]
+
+
+def headline(lot: Lot) -> Headline:
+    if lot.alarms:
+        lines = [f"At {alarm.grain_count:,} grains: {alarm.message}" for alarm in lot.alarms]
+        return Headline("bad", "Alarm: no purity or grade", lines)
+    if not lot.purity:
+        return Headline(
+            "plain",
+            "No purity yet" if lot.state == "open" else "No purity",
+            [_sentence(lot.withheld)],
+        )
+    if not (grade := lot.grade):
+        return Headline("plain", "No grade", [_sentence(lot.ungraded)])
+    lines = [
+        f"Limit: {limit(lot.terms)}, counting {names(grade.covers)} only.",
+        f"Chance that a laboratory sample passes: {chance(grade.lab_pass_chance)}.",
+    ]
+    if grade.settled_by:
+        lines.append(_REMEDIES[grade.settled_by])
+    title = "Cannot tell" if grade.settled_by else f"{grade.verdict.capitalize()} the limit"
+    return Headline(TONES[grade.verdict], f"{title} (an estimate, not a certificate)", lines)
+
+
+def facts(lot: Lot) -> Rows:
+    times = f"opened {moment(lot.opened_at)}"
+    rows: Rows = [
+        ("State", f"closed {moment(lot.closed_at)}, {times}" if lot.closed_at else f"open, {times}")
+    ]
+    if lot.note:
+        rows.append(("Note", lot.note))
+    if lot.terms.limit and not lot.grade:
+        rows.append(("Limit", limit(lot.terms)))
+    if lot.terms.expected_species:
+        rows.append(("Expected species", names(lot.terms.expected_species)))
+    weight = lot.terms.thousand_kernel_weight_g
+    shown = f"{weight:g} g" if weight else f"{ASSUMED_KERNEL_WEIGHT_G:g} g (assumed)"
+    return [*rows, ("Thousand-kernel weight", shown)]
+
+
+def counts(lot: Lot) -> Rows:
+    parts = f"{lot.accepted_count:,} accepted, {lot.rejected_count:,} rejected, {lot.invalid_count:,} invalid"
+    rows: Rows = [("Grains", f"{lot.grain_count:,}: {parts}")]
+    return rows if lot.yield_fraction is None else [*rows, ("Yield", f"{lot.yield_fraction:.1%}")]
+
+
+def estimates(lot: Lot) -> Rows:
+    """Each with its 95% interval."""
+    rows: Rows = []
+    if lot.purity and lot.seeds_per_500g:
+        rows.append(("Purity of accepted grain", purity(lot.purity)))
+        rows.append(("Other seeds per 500 g", seeds(lot.seeds_per_500g)))
+    if lot.wanted_lost:
+        rows.append(("Wanted grain lost", share(lot.wanted_lost, 1)))
+    if lot.contamination:
+        rows.append(("Feed contamination", share(lot.contamination, 2)))
+        for each in lot.contaminants:
+            rows.append((f"  {each.species}{' (debris)' * each.debris}", share(each.share, 2)))
+        rows.append(("Species covered", f"{names(lot.covers)}; any other can pass unseen"))
+    return rows
+
+
+def stricter(lot: Lot) -> Rows:
+    return [
+        (
+            f"{each.threshold:.2f}",
+            f"{each.yield_fraction:.1%}",
+            purity_figure(each.purity.estimate),
+            seeds(each.seeds_per_500g),
+            each.verdict,
+        )
+        for each in lot.stricter
+    ]
+
+
+def limit(terms: Terms) -> str:
+    parsed, spelt = Limit.parse(terms.limit or ""), (terms.limit or "").strip().casefold()
+    text = f"{parsed.seeds:g} seed{'s' * (parsed.seeds != 1)} in {parsed.grams:,g} g"
+    if spelt in PRESETS:
+        return f"{text} ({spelt} seed)"
+    return text if parsed.grams == 500 else f"{text} ({parsed.per_500g:g} per 500 g)"
+
+
+def purity(interval: Interval) -> str:
+    return f"{purity_figure(interval.estimate)} ({_ends(interval, 100, 3, '%')})"
+
+
+def purity_figure(estimate: float) -> str:
+    """Rounded down, so that no lot reads as purer than it is."""
+    return f"{math.floor(round(estimate * 1e5, 6)) / 1e3:.3f}%"
+
+
+def seeds(interval: Interval) -> str:
+    return f"{interval.estimate:,.1f} ({seed_ends(interval)})"
+
+
+def seed_ends(interval: Interval) -> str:
+    return _ends(interval, 1, 1)
+
+
+def share(interval: Interval, digits: int) -> str:
+    return f"{interval.estimate:.{digits}%} ({_ends(interval, 100, digits, '%')})"
+
+
+def chance(fraction: float) -> str:
+    return "under 1%" if fraction < 0.01 else "over 99%" if fraction > 0.99 else f"{fraction:.0%}"
+
+
+def names(species: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(species[:-1]), *species[-1:]]))
+
+
+def moment(at: datetime) -> str:
+    return f"{at.astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def _ends(interval: Interval, scale: int, digits: int, unit: str = "") -> str:
+    """Rounded outwards, so that the ends never seem to be on the other side of a limit."""
+    step = 10**digits
+    low = math.floor(round(interval.low * scale * step, 6)) / step
+    high = math.ceil(round(interval.high * scale * step, 6)) / step
+    return f"{low:,.{digits}f} to {high:,.{digits}f}{unit}"
+
+
+def _sentence(text: str | None) -> str:
+    return f"{text[0].upper()}{text[1:].removesuffix('?')}." if text else ""
