@@ -25,6 +25,8 @@ class Keeper:
 
     def __init__(self, state: Path) -> None:
         self._store, self._journal = Store(state, writer=True), Journal(state)
+        self.reader = Store(state)
+        """For the sorting thread, which must not wait for a commit."""
         self.records: dict[str, Record] = {}
         """By lot id, those that are ahead of the database."""
         self._models: dict[str, tuple[Card, bytes]] = {}
@@ -79,7 +81,10 @@ class Keeper:
             if record := self._store.record(lot_id):
                 self._journal.forget(record.number)
         self._journal.close()
+        self._store.checkpoint()
         self._store.close()
+        # Closed last, a reader leaves WAL's files in place: a start on a full disk needs them.
+        self.reader.close()
         if lost := sorted(self._not_journalled):
             raise StoreError(f"the disk refused the latest counts of these lots: {', '.join(lost)}")
 

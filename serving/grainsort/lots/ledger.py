@@ -15,7 +15,7 @@ from grainsort.lots.lot import (
 )
 from grainsort.lots.open_lot import OpenLot
 from grainsort.lots.record import Record
-from grainsort.lots.store import Store, StoreError
+from grainsort.lots.store import StoreError
 from grainsort.lots.tally import Tally
 from grainsort.model.sorter import Sorter
 from grainsort.model.verdicts import Grains, Verdicts
@@ -27,8 +27,9 @@ MAX_OPEN_LOTS = 1024
 class Ledger:
     """Used from one thread. No method waits for the disk, and none that refuses changes a thing."""
 
-    def __init__(self, sorter: Sorter, store: Store, keeper: Keeper) -> None:
-        self._store, self._keeper = store, keeper
+    def __init__(self, sorter: Sorter, keeper: Keeper) -> None:
+        store = self._store = keeper.reader
+        self._keeper = keeper
         self._open: dict[str, OpenLot] = {}
         self._last_number = max([store.last_number(), *(r.number for r in keeper.records.values())])
         sorters = {sorter.sha256: sorter}

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -63,13 +63,19 @@ class Store:
             try:
                 self._open("mode=rwc" if writer else "mode=ro")
             except sqlite3.OperationalError:
-                if writer or Path(f"{self.path}-wal").exists():
+                log = Path(f"{self.path}-wal")
+                if writer or (log.exists() and log.stat().st_size):
                     raise
                 self._open("immutable=1")  # A read-only or full disk has no room for WAL's index.
             self._check_format(writer)
 
     def close(self) -> None:
         self._db.close()
+
+    def checkpoint(self) -> None:
+        """Move the write-ahead log into the database file, as far as the disk allows."""
+        with suppress(sqlite3.Error):
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def write(
         self,

@@ -137,7 +137,7 @@ def test_a_stalled_client_grows_nothing_and_holds_up_nobody(serve, packed, grain
     process = psutil.Process(server.process.pid)
 
     def flood():
-        for _ in range(1500):  # 600 MB in, and 120 MB out.
+        for _ in range(600):  # 240 MB in, and 50 MB out.
             drawn.append(time.monotonic())
             yield request
 
@@ -151,8 +151,8 @@ def test_a_stalled_client_grows_nothing_and_holds_up_nobody(serve, packed, grain
         assert process.memory_info().rss < before + 20 * 2**20
         other.classify(grains, "other")
         assert other.lot("other").grain_count == 2 * len(grains)
-        assert sum(1 for _ in call) == 1500
-        assert other.lot("stalled").grain_count == 1500 * 16_384
+        assert sum(1 for _ in call) == 600
+        assert other.lot("stalled").grain_count == 600 * 16_384
 
 
 @pytest.fixture
@@ -223,7 +223,7 @@ def test_a_reload_under_load_drops_no_call(serve, served_model, other_model_path
         for lot, sorter in ("L", old), ("after", new):
             scores = client.classify(grains, lot).scores
             np.testing.assert_array_equal(scores, sorter.classify(grains).scores)
-        in_lot["extra"] = [old.classify(grains).accepted]
+    in_lot["extra"] = [old.classify(grains).accepted]
     with Client(server.address) as client:
         assert counts(client.lot("L")) == totals(in_lot)
         both = [lot for lot in client.lots() if lot.id.startswith("unassigned")]

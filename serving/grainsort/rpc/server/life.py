@@ -18,7 +18,6 @@ from grainsort.errors import GrainsortError, InputError
 from grainsort.lots.keeper import Keeper
 from grainsort.lots.ledger import Ledger
 from grainsort.lots.lock import sole_use
-from grainsort.lots.store import Store
 from grainsort.model.sorter import Sorter
 from grainsort.rpc.server.address import claim
 from grainsort.rpc.server.assessor import Assessor
@@ -52,7 +51,7 @@ async def serve(
         )
         keeper = Keeper(state)
         stack.push_async_callback(keeper.close)
-        ledger = Ledger(sorter, stack.enter_context(closing(Store(state))), keeper)
+        ledger = Ledger(sorter, keeper)
         keeper.keep_model(sorter)
         await keeper.save()
         stack.callback(asyncio.create_task(keeper.run()).cancel)
