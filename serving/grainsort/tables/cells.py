@@ -46,7 +46,7 @@ def numbers(cells: pl.Series, mark: Mark) -> tuple[pl.Series, pl.Series]:
     """The cells as float64, null where there is no number, and the places that hold text."""
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64), _NOWHERE
-    plain = cells = cells.cast(pl.String)
+    plain = cells = cells.cast(pl.String).str.strip_chars()
     if mark == ",":
         plain = cells.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
     values = plain.cast(pl.Float64, strict=False)
@@ -55,7 +55,7 @@ def numbers(cells: pl.Series, mark: Mark) -> tuple[pl.Series, pl.Series]:
 
     # Patterns are ten times as slow as a cast, so they see only what it left.
     places = (values.is_null() & cells.is_not_null()).arg_true()
-    rest, other = cells.gather(places).str.strip_chars(), ".,".replace(mark, "")
+    rest, other = cells.gather(places), ".,".replace(mark, "")
     bare = rest.str.replace_all(f"{_GAP}|[{other}]", "").str.replace_many([",", _MINUS], [".", "-"])
     found = bare.cast(pl.Float64, strict=False).set(~rest.str.contains(_NUMBER[mark]), None)
     values = values.scatter(places, found)

@@ -68,9 +68,9 @@ class Delimited(Table):
     ) -> pl.DataFrame | None:
         """A block of plain numbers, read in one step. None if its cells need a closer look."""
         mark = self.mark
-        if mark == "," and b"." in block:  # Polars would take it for a decimal point.
-            return None
-        number = pl.Float64() if mark else pl.Int64()  # Whole numbers need no mark.
+        if hidden := mark == "," and b"." in block:  # Polars would read 1.234 as a decimal.
+            block = block.replace(b".", b"\0")
+        number = pl.Float32() if mark else pl.Int64()  # Whole numbers need no mark.
         kinds = {at: number if at in measured else pl.String() for at in (*measured, *named)}
         with suppress(pl.exceptions.PolarsError):
             piece = self._parse(block, kinds, mark == ",")
@@ -79,7 +79,9 @@ class Delimited(Table):
                 numbers.select(pl.all_horizontal(pl.all().is_null()).any()).item()
             )
             if spare.null_count() == len(spare) and not maybe_empty:
-                return piece.drop(spare.name)
+                piece = piece.drop(spare.name)
+                shown = pl.col(pl.String).str.replace_all("\0", ".", literal=True)
+                return piece.with_columns(shown) if hidden else piece
         return None
 
     def _cells(self, block: bytes, row: int) -> pl.DataFrame:

@@ -8,13 +8,13 @@ import polars as pl
 
 from grainsort.errors import InputError
 from grainsort.tables.cells import Mark, readings
-from grainsort.tables.pieces import ROW, key
+from grainsort.tables.pieces import ROW
 
 SETTING = "GRAINSORT_DECIMAL"
 """The environment variable that settles what a file does not."""
 
 _NAMED: dict[str, Mark] = {"point": ".", "comma": ","}
-_VOTERS = 2_000
+_VOTERS = 20_000  # Cells.
 _PATIENCE = 100_000  # Rows below a doubtful cell in which something must settle it.
 
 
@@ -34,19 +34,19 @@ def decimal_mark(pieces: Iterable[pl.DataFrame], *, semicolons: bool) -> Mark | 
     """
     doubt = None
     for part in _parts(pieces):
-        votes, pointed = 0, False
-        for column in range(part.width - 1):
-            if (cells := part[key(column)]).dtype != pl.String:
-                continue
-            marked = part.select(ROW, cells.name).filter(cells.str.contains("[.,]"))
-            point, comma = readings(marked[cells.name])
-            votes += int(point.sum()) - int(comma.sum())
-            unsure = marked.filter(point & comma)
-            if not semicolons:
-                commas = unsure[cells.name].str.contains(",")
-                pointed, unsure = pointed or not commas.all(), unsure.filter(commas)
-            if doubt is None and len(unsure):
-                doubt = Doubt(unsure[0, 0], unsure[0, 1], column)
+        cells = (
+            part.select(ROW, pl.col(pl.String))
+            .unpivot(index=ROW)
+            .filter(pl.col("value").str.contains("[.,]"))
+        )
+        point, comma = readings(cells["value"])
+        votes, pointed = int(point.sum()) - int(comma.sum()), False
+        if len(unsure := cells.filter(point & comma)) and not semicolons:
+            commas = unsure["value"].str.contains(",")
+            pointed, unsure = not commas.all(), unsure.filter(commas)
+        if doubt is None and len(unsure):
+            row, name, cell = unsure.row(0)
+            doubt = Doubt(row, cell, part.columns.index(name) - 1)
         if votes or (pointed and not doubt):
             return "." if votes >= 0 else ","
         if doubt and part[ROW][-1] > doubt.row + _PATIENCE:
@@ -56,7 +56,8 @@ def decimal_mark(pieces: Iterable[pl.DataFrame], *, semicolons: bool) -> Mark | 
 
 def _parts(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     for piece in pieces:
-        yield from filter(len, [piece[:_VOTERS], piece[_VOTERS:]])
+        rows = _VOTERS // piece.width
+        yield from filter(len, [piece[:rows], piece[rows:]])
 
 
 def _stated() -> Mark | None:

@@ -9,17 +9,18 @@ import chardet
 import numpy as np
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_LINE = 1 << 12
 
 
 def blocks(path: Path, size: int, *, packed: bool) -> Iterator[tuple[bytes, str]]:
     """Each block, and the encoding that it had. The last one ends in a line feed."""
     encoding, decoder = "ascii", None
     with gzip.open(path) if packed else path.open("rb") as file:
-        while block := file.read(size):
+        while block := file.read(size) + file.readline(_LINE):
             # Rows come grouped by species, so the first accent may lie a long way down.
             if decoder is None or (encoding == "ascii" and not block.isascii()):
-                block += file.read(4)  # It may straddle the end.
-                found = chardet.detect(block, max_bytes=len(block), include_encodings=_ENCODINGS)
+                looked_at = _LINE if block.isascii() else len(block)
+                found = chardet.detect(block, max_bytes=looked_at, include_encodings=_ENCODINGS)
                 encoding = (found["encoding"] or "utf-8").lower()
                 decoder = codecs.getincrementaldecoder(encoding)()
             last = not file.peek(1)
