@@ -63,7 +63,7 @@ def _unexplained(window: Window, findings: Findings) -> Cause:
         return (
             "unexplained",
             [],
-            f"{share:.0%} of recent grains are like no species that the model knows",
+            f"{share:.0%} of recent grains are like no known species",
         )
     return (
         "unexplained",

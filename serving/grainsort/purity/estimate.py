@@ -40,7 +40,13 @@ def assess(card: Card, evidence: Evidence, terms: Terms, closed: bool = False) -
     alarms, doubts = diagnosis.alarms(card, evidence)
     if closed:  # No more grains will come to complete the last window.
         alarms += doubts
-    found = Assessment(covers=covers, alarms=alarms, history=_history(evidence), basis=BASIS)
+    found = Assessment(
+        covers=covers,
+        ungraded=_ungraded(card, terms),
+        alarms=alarms,
+        history=_history(evidence),
+        basis=BASIS,
+    )
     if alarms:
         withheld = "an alarm was raised, so the model's reference does not hold for this lot"
     elif doubts:
@@ -71,8 +77,8 @@ class _Estimate:
         purity, seeds, draws = self._accepted(0)
         history = _history(self._evidence, self._seeds_by_stretch(seeds.estimate))
         found = replace(found, purity=purity, seeds_per_500g=seeds, history=history)
-        if ungraded := _ungraded(self._card, self._terms):
-            return replace(found, ungraded=ungraded)
+        if found.ungraded:
+            return found
         limit = Limit.parse(self._terms.limit or "")
         verdict = grade.verdict(seeds, limit)
         graded = Grade(
@@ -190,4 +196,4 @@ def _ungraded(card: Card, terms: Terms) -> str | None:
 
 
 def _without_purity(found: Assessment, reason: str) -> Assessment:
-    return replace(found, withheld=reason, ungraded="purity is withheld")
+    return replace(found, withheld=reason, ungraded=found.ungraded or "purity is withheld")

@@ -65,5 +65,10 @@ class Terms(Struct, frozen=True, kw_only=True):
                 )
 
     @property
+    def weight_g(self) -> float:
+        """The thousand-kernel weight, given or assumed."""
+        return self.thousand_kernel_weight_g or ASSUMED_KERNEL_WEIGHT_G
+
+    @property
     def grains_per_500g(self) -> float:
-        return 500_000 / (self.thousand_kernel_weight_g or ASSUMED_KERNEL_WEIGHT_G)
+        return 500_000 / self.weight_g

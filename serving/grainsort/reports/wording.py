@@ -6,13 +6,15 @@ from typing import Literal, NamedTuple
 
 from grainsort.lots.lot import Lot
 from grainsort.purity.assessment import Interval, Remedy, Verdict
-from grainsort.purity.terms import ASSUMED_KERNEL_WEIGHT_G, PRESETS, Limit, Terms
+from grainsort.purity.terms import PRESETS, Limit, Terms
 
 Tone = Literal["good", "bad", "unsure", "plain"]
 Rows = list[tuple[str, ...]]
 
 TONES: dict[Verdict, Tone] = {"meets": "good", "fails": "bad", "cannot tell": "unsure"}
 STRICTER_HEADER = ("Threshold", "Yield", "Purity", "Seeds per 500 g", "Grade")
+LIST_HEADER = ("Lot", "State", "Opened", "Grains", "Yield", "Seeds per 500 g", "Grade", "Covers")
+NUMERIC = {"Grains", "Yield"}
 UNSAVED = "Not saved: the disk refuses writes, and the latest counts are only in memory."
 
 _REMEDIES: dict[Remedy, str] = {
@@ -44,33 +46,49 @@ def headline(lot: Lot) -> Headline:
         return Headline("plain", "No grade", [_sentence(lot.ungraded)])
     lines = [
         f"Limit: {limit(lot.terms)}, counting {names(grade.covers)} only.",
+        "An estimate, not a certificate. "
         f"Chance that a laboratory sample passes: {chance(grade.lab_pass_chance)}.",
     ]
     if grade.settled_by:
         lines.append(_REMEDIES[grade.settled_by])
     title = "Cannot tell" if grade.settled_by else f"{grade.verdict.capitalize()} the limit"
-    return Headline(TONES[grade.verdict], f"{title} (an estimate, not a certificate)", lines)
+    return Headline(TONES[grade.verdict], title, lines)
+
+
+def standing(lot: Lot) -> str:
+    """The headline in a word or two."""
+    return "alarm" if lot.alarms else lot.grade.verdict if lot.grade else "none"
+
+
+def listed(lot: Lot) -> tuple[str, ...]:
+    """A row under `LIST_HEADER`."""
+    return (
+        lot.id,
+        lot.state if lot.saved else f"{lot.state}, not saved",
+        moment(lot.opened_at),
+        f"{lot.grain_count:,}",
+        "" if lot.yield_fraction is None else f"{lot.yield_fraction:.1%}",
+        seeds(lot.seeds_per_500g) if lot.seeds_per_500g else "",
+        standing(lot),
+        ", ".join(lot.covers),
+    )
 
 
 def facts(lot: Lot) -> Rows:
-    times = f"opened {moment(lot.opened_at)}"
-    rows: Rows = [
-        ("State", f"closed {moment(lot.closed_at)}, {times}" if lot.closed_at else f"open, {times}")
+    rows = [
+        ("Opened", moment(lot.opened_at)),
+        ("Closed", moment(lot.closed_at) if lot.closed_at else "not yet"),
+        ("Note", lot.note),
+        ("Limit", limit(lot.terms) if lot.terms.limit and not lot.grade else ""),
+        ("Expected species", names(lot.terms.expected_species)),
+        ("Thousand-kernel weight", weight(lot.terms)),
     ]
-    if lot.note:
-        rows.append(("Note", lot.note))
-    if lot.terms.limit and not lot.grade:
-        rows.append(("Limit", limit(lot.terms)))
-    if lot.terms.expected_species:
-        rows.append(("Expected species", names(lot.terms.expected_species)))
-    weight = lot.terms.thousand_kernel_weight_g
-    shown = f"{weight:g} g" if weight else f"{ASSUMED_KERNEL_WEIGHT_G:g} g (assumed)"
-    return [*rows, ("Thousand-kernel weight", shown)]
+    return [row for row in rows if row[1]]
 
 
 def counts(lot: Lot) -> Rows:
-    parts = f"{lot.accepted_count:,} accepted, {lot.rejected_count:,} rejected, {lot.invalid_count:,} invalid"
-    rows: Rows = [("Grains", f"{lot.grain_count:,}: {parts}")]
+    parts = f"{lot.accepted_count:,} accepted, {lot.rejected_count:,} rejected"
+    rows: Rows = [("Grains", f"{lot.grain_count:,}: {parts}, {lot.invalid_count:,} invalid")]
     return rows if lot.yield_fraction is None else [*rows, ("Yield", f"{lot.yield_fraction:.1%}")]
 
 
@@ -111,8 +129,16 @@ def limit(terms: Terms) -> str:
     return text if parsed.grams == 500 else f"{text} ({parsed.per_500g:g} per 500 g)"
 
 
+def weight(terms: Terms) -> str:
+    return f"{terms.weight_g:g} g{'' if terms.thousand_kernel_weight_g else ' (assumed)'}"
+
+
 def purity(interval: Interval) -> str:
-    return f"{purity_figure(interval.estimate)} ({_ends(interval, 100, 3, '%')})"
+    return f"{purity_figure(interval.estimate)} ({purity_ends(interval)})"
+
+
+def purity_ends(interval: Interval) -> str:
+    return _ends(interval, 100, 3, "%")
 
 
 def purity_figure(estimate: float) -> str:
