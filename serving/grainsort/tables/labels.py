@@ -56,6 +56,7 @@ class Codebook:
     def __init__(self) -> None:
         self.names: list[str] = []
         self._codes: dict[str, int] = {}
+        self._spellings: dict[str, int] = {}
 
     def encode(self, table: Table, piece: pl.DataFrame, column: int | None) -> NDArray[np.int32]:
         """A code a row, -1 where the name is missing. No column: the file's name."""
@@ -63,9 +64,14 @@ class Codebook:
             stem = table.path.with_suffix("") if table.path.suffix.lower() == ".gz" else table.path
             return np.full(len(piece), self._code(stem.stem), np.int32)
         written = piece[key(column)].cast(pl.String).fill_null("")
-        spellings = written.value_counts(name="n").sort("n", key(column), descending=[True, False])
-        codes = np.array([self._code(cell) for cell in spellings[:, 0]], np.int32)
-        return codes.take(written.cast(pl.Enum(spellings[:, 0])).to_physical().to_numpy())
+        places = written.cast(pl.Enum(list(self._spellings)), strict=False)
+        if places.has_nulls():
+            new = written.filter(places.is_null()).value_counts(name="n")
+            # The commonest spelling of a name is the one that is shown.
+            for cell in new.sort("n", key(column), descending=[True, False])[:, 0]:
+                self._spellings[cell] = self._code(cell)
+            places = written.cast(pl.Enum(list(self._spellings)))
+        return np.array(list(self._spellings.values()), np.int32).take(places.to_physical().to_numpy())
 
     def _code(self, cell: str) -> int:
         name = _spelling(cell)

@@ -79,7 +79,7 @@ def _write(out: Path, table: Table, columns: Sequence[int], verdicts: Iterator[V
         semicolons=semicolons,
         mark=table.mark or ("," if semicolons else "."),
         bom=table.encoding not in ("ascii", "utf-8"),
-        numeric=list(map(key, columns)),
+        harmless=[*map(key, columns), _VERDICTS.name],
     )
     typed = columns if out.suffix.lower() == ".parquet" else ()
     names = [*table.names, *(unused_name(name, table.names) for name in ("verdict", "score"))]

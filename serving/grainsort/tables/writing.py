@@ -32,8 +32,8 @@ class Style:
     semicolons: bool = False
     mark: Mark = "."
     bom: bool = False
-    numeric: Collection[str] = ()
-    """Columns of text that are known to hold only numbers, and so no formula."""
+    harmless: Collection[str] = ()
+    """Columns of text that are known to hold no formula."""
 
 
 def write_table(path: str | os.PathLike[str], columns: Mapping[str, Any]) -> None:
@@ -72,14 +72,20 @@ def _delimited(
     tabs = {"tsv", "txt", "tab"} & set(suffixes[-2:])
     delimiter = "\t" if tabs else ";" if style.semicolons or comma else ","
     header = pl.DataFrame([[name or None for name in names]], orient="row")
-    text = pl.col(pl.String).exclude(style.numeric)
-    runs = text.str.contains(formulas.FORMULA) & ~text.str.contains(formulas.SIGNED_NUMBER)
     opener: Any = partial(gzip.open, compresslevel=1) if suffixes[-1:] == ["gz"] else open
     with opener(draft, "wb") as file:
         file.write(codecs.BOM_UTF8 * style.bom)
         for piece in chain([header], pieces):
-            safe = piece.with_columns(pl.when(runs).then("'" + text).otherwise(text).name.keep())
+            text = piece.select(pl.col(pl.String).exclude(style.harmless))
+            safe = piece.with_columns(map(_defused, text))
             safe.write_csv(file, include_header=False, separator=delimiter, decimal_comma=comma)
+
+
+def _defused(cells: pl.Series) -> pl.Series:
+    if not (runs := cells.str.contains(formulas.FORMULA)).any():
+        return cells
+    runs &= ~cells.str.contains(formulas.SIGNED_NUMBER)
+    return cells.zip_with(~runs.fill_null(False), "'" + cells)
 
 
 def _parquet(draft: Path, names: Sequence[str], pieces: Iterable[pl.DataFrame]) -> None:
