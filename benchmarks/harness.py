@@ -19,7 +19,8 @@ def peer_python(name: str, *requirements: str) -> Path:
     if not ready.exists():
         uv = [sys.executable, "-m", "uv", "--quiet"]
         subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, home], check=True)
-        subprocess.run([*uv, "pip", "install", "--python", python, *requirements], check=True)
+        install = [*uv, "pip", "install", "--compile-bytecode", "--python", python]
+        subprocess.run([*install, *requirements], check=True)
         ready.touch()
     return python
 
