@@ -158,7 +158,7 @@ def _wanted_lost(scores: Floats, grains: Grains, promise: Promise) -> float:
     classes = [grains.codes == code for code, role in enumerate(grains.roles) if role == "unwanted"]
     if promise.guarantee == "pooled":
         classes = [np.any(classes, axis=0)]
-    levels = 1 - np.minimum((1 - promise.rejection) * np.array([0.5, 1, 2, 4]), 0.5)
+    levels = 1 - np.minimum((1 - promise.rejection) * np.array([0.25, 0.5, 1, 2]), 0.5)
     floored = np.maximum(scores, -30)
     bars = np.max([np.quantile(floored[own], levels) for own in classes if own.any()], axis=0)
     lost = expit(2 * (bars[:, None] - scores[grains.wanted])).mean(axis=1)

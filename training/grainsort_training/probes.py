@@ -3,7 +3,7 @@
 Each is a matched filter among the sums whose mean is zero in every species.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _RIDGE = 0.02  # Added to each sign's variance, so that no probe rests on a few 
 
 
 def design(
-    signs: list[Floats], wanted: Mask, good: Floats, rescored: Callable[[Floats], Floats]
+    signs: Sequence[Floats], wanted: Mask, good: Floats, rescored: Callable[[Floats], Floats]
 ) -> list[Probe]:
     """From each species' (signs, n), and wanted grains `good` for `rescored` to try drifts on."""
     signs = [own[:-1] for own in signs]  # Strangers have an alarm of their own.
