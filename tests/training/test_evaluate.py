@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,31 +8,36 @@ import pytest
 from scipy.stats import binomtest
 
 from grainsort import Sorter
+from grainsort_models import SIMULATED_WHEAT
 from grainsort_training import simulate
 from grainsort_training.results.figures import Rate, percent
 from grainsort_training.simulator import FEATURES
 
 
-@pytest.fixture
-def table():
-    grains = simulate(8000, seed=8)
+def frame(count, seed):
+    grains = simulate(count, seed)
     return pd.DataFrame(grains.features, columns=FEATURES).assign(species=grains.labels)
 
 
 @pytest.fixture
-def evaluate(run, model_path):
+def table():
+    return frame(8000, seed=8)
+
+
+@pytest.fixture
+def evaluate(run):
     def evaluate(table, *options, status=0):
         table.to_csv("t.csv", index=False)
         return json.loads(
-            run("evaluate", model_path, "t.csv", "--json", *options, status=status).stdout
+            run("evaluate", SIMULATED_WHEAT, "t.csv", "--json", *options, status=status).stdout
         )
 
     return evaluate
 
 
-def test_figures_are_the_sorters_own(evaluate, table, model_path):
+def test_figures_are_the_sorters_own(evaluate, table):
     result = evaluate(table)
-    accepted = table.assign(accepted=Sorter.load(model_path).classify(table).accepted)
+    accepted = table.assign(accepted=Sorter.load(SIMULATED_WHEAT).classify(table).accepted)
     counts = accepted.groupby("species").accepted.sum().to_dict()
     assert {name: each["accepted_count"] for name, each in result["species"].items()} == counts
     assert result["wanted_kept"] == counts.pop("wheat") / 2000
@@ -54,10 +60,11 @@ def test_other_units_miss_the_criteria_and_are_named(evaluate, table):
     assert "far outside what the model was trained on, in length_mm." in result["notes"][0]
 
 
-def test_training_rows_are_recognised(evaluate, table, training_table):
-    result = evaluate(pd.concat([table, pd.read_csv(training_table).head(40)]))
+def test_training_rows_are_recognised(evaluate, table):
+    result = evaluate(pd.concat([table, frame(20_000, seed=1).head(400)]))
     assert result["basis"] == "not independent"
-    assert "trained on 40 of these rows" in result["notes"][0]
+    found = re.search(r"trained on at least (\d+) of these rows", result["notes"][0])
+    assert 130 < int(found[1]) < 200  # The file holds 8,192 of its 20,000 rows.
 
 
 def test_a_missing_value_is_an_invalid_grain(evaluate, table):
@@ -65,9 +72,9 @@ def test_a_missing_value_is_an_invalid_grain(evaluate, table):
     assert evaluate(table)["invalid_count"] == 10
 
 
-def test_a_table_without_unwanted_grains_gets_no_verdict(run, table, model_path):
+def test_a_table_without_unwanted_grains_gets_no_verdict(run, table):
     table[table.species == "wheat"].to_csv("t.csv", index=False)
-    assert "unwanted grains too" in run("evaluate", model_path, "t.csv", status=2).stderr
+    assert "unwanted grains too" in run("evaluate", SIMULATED_WHEAT, "t.csv", status=2).stderr
 
 
 def test_the_report_is_self_contained_and_names_stay_text(run, table):

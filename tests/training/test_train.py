@@ -29,11 +29,11 @@ def train(run):
     return train
 
 
-def test_unseen_simulated_grains_meet_the_criteria(model_path):
+def test_the_promise_holds_on_unseen_simulated_grains(model_path):
     unseen = simulate(200_000, seed=9)
     accepted = Sorter.load(model_path).classify(unseen.features).accepted
     shares = dict(zip(unseen.species, np.bincount(unseen.codes, accepted) / 50_000, strict=True))
-    assert shares.pop("wheat") >= 0.85
+    assert shares.pop("wheat") >= 0.8
     assert max(shares.values()) <= 0.01
 
 

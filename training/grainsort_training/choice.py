@@ -26,8 +26,9 @@ DECAYS = (5e-4, 1e-3, 2e-3, 4e-3, 8e-3)
 _ROWS = 8000
 _BEAM = 3
 _FINALISTS = 6
-# A decay below the usual one unsteadies the tail, so it must save this share of the loss.
-_CAUTION = 0.12
+# The share of the loss that these must save to be chosen.
+_PRICE_OF_WEAK_DECAY = 0.12  # It unsteadies the tail, and so the threshold.
+_PRICE_OF_LOGS = 0.05  # They slow sorting by half.
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,8 @@ class _Ranking:
         scores[:, ~scaling.admits(inputs)] = -np.inf
         # Rounds are judged apart: their mean score would hide how unsteady one network is.
         lost = np.mean([_wanted_lost(each, grains, self._promise) for each in scores])
-        return float(lost + _CAUTION * (choice.decay < Task.decay))
+        weak = choice.decay < Task.decay
+        return float(lost + _PRICE_OF_WEAK_DECAY * weak + _PRICE_OF_LOGS * choice.logs)
 
 
 def _wanted_lost(scores: Floats, grains: Grains, promise: Promise) -> float:

@@ -4,10 +4,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from grainsort.reports.summary import print_lot
 from rich.console import Console
 
 from grainsort import Client, Sorter, Terms
+from grainsort.reports.summary import print_lot
 from grainsort.rpc.process import running_server
 from grainsort.tables import read_labelled
 from grainsort_training import pipeline
@@ -15,7 +15,7 @@ from grainsort_training.results import summary
 from grainsort_training.settings import Settings
 from grainsort_training.simulator import simulate
 
-TRAINING_GRAINS, LOT_GRAINS, BATCH = 5400, 300_000, 256
+TRAINING_GRAINS, LOT_GRAINS, BATCH = 12_000, 300_000, 256
 FEED = {"wheat": 0.99, "rye": 0.004, "barley": 0.004, "oats": 0.002}
 TERMS = Terms(limit="certified")
 

@@ -9,16 +9,19 @@ KEPT = 8192
 """The most that a model file holds. They are the lowest, hence a fair sample of a large table."""
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_SIEVE_BITS = 20
+_SIEVE_BITS = 19
+_CHUNK = 16_384  # Rows that stay in the cache from one column to the next.
 
 
 def of_rows(features: Floats) -> NDArray[np.uint64]:
     """One hash for each row of (n, features) float32 values. Model files depend on this."""
     hashes = np.zeros(len(features), np.uint64)
-    for column in features.view(np.uint32).T:
-        hashes += column
-        hashes *= _ODD
-        hashes ^= hashes >> np.uint64(29)
+    for start in range(0, len(features), _CHUNK):
+        part = hashes[start : start + _CHUNK]
+        for column in features[start : start + _CHUNK].view(np.uint32).T:
+            part += column
+            part *= _ODD
+            part ^= part >> np.uint64(29)
     return hashes
 
 

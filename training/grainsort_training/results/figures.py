@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv
 
 from grainsort.model.card import Role
 from grainsort_training.arrays import Floats, Ints
@@ -33,6 +32,8 @@ class Rate:
 
     def bound(self, confidence: float) -> float:
         """The exact one-sided upper bound."""
+        from scipy.special import betaincinv
+
         misses = self.count - self.hits
         return float(betaincinv(self.hits + 1, misses, confidence)) if misses else 1.0
 
