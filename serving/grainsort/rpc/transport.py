@@ -1,4 +1,10 @@
-"""gRPC's settings at both ends, side by side because they have to agree."""
+"""What both ends must agree on: how an address is written, and gRPC's settings."""
+
+import socket
+import sys
+from pathlib import Path
+
+from grainsort.errors import InputError
 
 MAX_MESSAGE_BYTES = 5 * 2**20
 """Room for the largest batch of the widest model."""
@@ -35,3 +41,22 @@ CLIENT_OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 100),
     ("grpc.use_local_subchannel_pool", 1),
 ]
+
+
+def locate(address: str) -> Path | tuple[str, int]:
+    """The path in `unix:PATH`, or the host and port in `HOST:PORT`."""
+    if address.startswith("unix:"):
+        return Path(address.removeprefix("unix:").removeprefix("//")).absolute()
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not (port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
+        raise InputError(f"an address is HOST:PORT or unix:PATH, not {address!r}")
+    return host.strip("[]"), int(port)
+
+
+def connect_unix(path: Path, timeout: float) -> socket.socket:
+    if sys.platform == "win32":
+        raise InputError("on Windows, give HOST:PORT: Python has no Unix sockets there")
+    with socket.socket(socket.AF_UNIX) as attempt:
+        attempt.settimeout(timeout)
+        attempt.connect(str(path))
+        return attempt.dup()

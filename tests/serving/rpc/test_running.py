@@ -4,8 +4,10 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -93,8 +95,8 @@ def test_a_second_server_fails_and_the_first_goes_on(serve, server, socket_path,
         serve(state=tmp_path / "second", listen=first.address)
     with pytest.raises(GrainsortError, match="in use"):
         serve(state=tmp_path / "second", listen=server.address.replace("127.0.0.1", "localhost"))
-    with Client(first.address) as client:
-        client.classify(grains, "L")
+    with Client(first.address) as client, client.stream("L") as stream:
+        stream.classify(grains)
         first.process.kill()
         first.process.wait()
         serve(listen=first.address)  # The dead server's socket is no obstacle.
@@ -185,14 +187,21 @@ def test_mutual_tls_admits_only_the_plants_certificates(serve, tmp_path, sorter,
         def for_client(self):
             return grpc.ssl_channel_credentials(plant.cert_pem.bytes())
 
+        def for_socket(self):
+            context = ssl.create_default_context(cadata=plant.cert_pem.bytes().decode())
+            context.set_alpn_protocols(["h2"])
+            return context
+
     own = tls("server", plant, plant)
     server = serve(f"--tls-ca={own.ca}", f"--tls-cert={own.cert}", f"--tls-key={own.key}")
     for wrong in None, Anonymous("", "", ""), tls("a", stranger, plant), tls("b", plant, stranger):
-        client = Client(server.address, sorter.feature_names, 0.2, wrong)
-        with client, pytest.raises(NoAnswer):
-            client.classify(grains, "L")
+        with Client(server.address, sorter.feature_names, 0.15, wrong) as client:
+            for classify in partial(client.classify, lot="L"), client.stream("L").classify:
+                with pytest.raises(NoAnswer):
+                    classify(grains)
     with Client(server.address, tls=tls("scanner", plant, plant)) as client:
         client.classify(grains, "L")
-        assert client.lot("L").grain_count == len(grains)
+        assert len(list(client.classify_batches([grains] * 99, "L"))) == 99
+        assert client.lot("L").grain_count == 100 * len(grains)
     with pytest.raises(InputError, match="unencrypted key"):
         Tls(own.ca, own.cert, tmp_path / "scanner.key").for_server()

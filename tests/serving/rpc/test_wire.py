@@ -125,4 +125,5 @@ def test_grpcurl_gets_our_verdicts_from_plain_numbers(server, client, grains, lo
     verdicts, ours = grpcurl("Classify", request)["verdicts"], client.classify(batch)
     assert [verdict["accepted"] for verdict in verdicts] == ours.accepted.tolist()
     np.testing.assert_allclose([verdict["score"] for verdict in verdicts], ours.scores, rtol=1e-6)
-    assert grpcurl("GetLot", {"lot_id": lot_id})["lot"]["grainCount"] == str(len(batch))
+    assert client.lot(lot_id).grain_count == len(batch)
+    assert grpcurl("GetLot", {"lot_id": lot_id})["lot"]["state"] == "open"

@@ -1,16 +1,21 @@
-"""A client's channel, and what it does when a call fails."""
+"""The way to a server: grpcio's channel for single calls, and a `Line` for each stream."""
 
 import math
+import socket
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
 from typing import Any, TypeVar
 
 import grpc
 
 from grainsort.errors import InputError
-from grainsort.rpc.status import TRANSIENT, NoAnswer, error_of
+from grainsort.rpc.client.line import Line
+from grainsort.rpc.status import TRANSIENT, error_of
 from grainsort.rpc.tls import Tls
-from grainsort.rpc.transport import CLIENT_OPTIONS
+from grainsort.rpc.transport import CLIENT_OPTIONS, connect_unix, locate
 from grainsort.v1.sorter_pb2_grpc import SorterServiceStub
 
 _PAUSE_SECONDS = 0.02
@@ -22,9 +27,8 @@ class Connection:
     def __init__(self, address: str, timeout: float, tls: Tls | None) -> None:
         if not 0 < timeout < math.inf:
             raise InputError(f"the timeout must be a number of seconds above 0, not {timeout}")
-        if not address or address.startswith(("http:", "https:", "grpc:")) or address.isdecimal():
-            raise InputError(f"a server's address is HOST:PORT or unix:PATH, not {address!r}")
-        self.address, self.timeout = address, timeout
+        self.address, self.timeout, self._place = address, timeout, locate(address)
+        self._tls = tls.for_socket() if tls else None
         if tls:
             self.channel = grpc.secure_channel(address, tls.for_client(), CLIENT_OPTIONS)
         else:
@@ -38,14 +42,37 @@ class Connection:
             try:
                 return method(request, timeout=start + timeout - time.monotonic())
             except grpc.RpcError as failure:
-                self.pause_or_raise(failure, start + patience)
+                self.retry_or_raise(failure.code(), failure.details(), start + patience)
 
-    def pause_or_raise(self, failure: grpc.RpcError, deadline: float) -> None:
+    def retry_or_raise(
+        self, code: grpc.StatusCode, detail: str | None, deadline: float, *, pause: bool = True
+    ) -> None:
         """Return when it is time to try again, if that may help."""
-        code, left = failure.code(), deadline - time.monotonic()
-        if code in TRANSIENT and left > _PAUSE_SECONDS:
-            time.sleep(_PAUSE_SECONDS)
-        elif code == grpc.StatusCode.CANCELLED and left <= 0:
-            raise NoAnswer(f"no answer from {self.address} within {self.timeout:g} s") from None
+        seconds = _PAUSE_SECONDS if pause else 0
+        if code not in TRANSIENT or time.monotonic() + seconds >= deadline:
+            raise error_of(code, detail, self.address) from None
+        time.sleep(seconds)
+
+    def dial(self, path: str, deadline: float) -> Line:
+        """Start a streaming call."""
+        connected: Future[socket.socket] = Future()
+
+        def connect() -> None:
+            try:
+                connected.set_result(self._connect())
+            except (OSError, ValueError) as error:
+                connected.set_exception(ConnectionError(error))
+
+        # Looking up a host's name takes no timeout, so only a thread can be left waiting for it.
+        threading.Thread(target=connect, daemon=True).start()
+        authority = "localhost" if isinstance(self._place, Path) else self.address
+        headers = {":scheme": "https" if self._tls else "http", ":authority": authority}
+        return Line(connected.result(deadline - time.monotonic()), headers | {":path": path})
+
+    def _connect(self) -> socket.socket:
+        if isinstance(self._place, Path):
+            host, plain = "localhost", connect_unix(self._place, self.timeout)
         else:
-            raise error_of(failure, self.address) from None
+            host, plain = self._place[0], socket.create_connection(self._place, self.timeout)
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return self._tls.wrap_socket(plain, server_hostname=host) if self._tls else plain

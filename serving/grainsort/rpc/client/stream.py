@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import grpc
 
-from grainsort.errors import GrainsortError
 from grainsort.model.verdicts import Grains, Verdicts, as_grains
 from grainsort.rpc.client.connection import Connection
-from grainsort.rpc.client.line import Line
+from grainsort.rpc.client.line import CallEnded, Line
 from grainsort.rpc.client.sender import Sender, join, split, verdicts_for
-from grainsort.v1.sorter_pb2 import ClassifyRequest
+from grainsort.v1.sorter_pb2 import ClassifyResponse
+
+_PATH = "/grainsort.v1.SorterService/ClassifyStream"
 
 
 class Stream:
@@ -23,19 +24,14 @@ class Stream:
         self._connection, self._feature_names, self._lot = connection, feature_names, lot
         self._sender = Sender(feature_names)
         self._line: Line | None = None
-        self._unanswered: deque[tuple[ClassifyRequest, int]] = deque()
+        self._unanswered: deque[tuple[bytes, int, int]] = deque()  # Message, sequence, grains.
         self._turn = threading.Lock()
 
     def __enter__(self) -> Self:
-        if not self._line:
-            self._dial()  # So that the first batch is no later than the rest.
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-    def __del__(self) -> None:
-        self._hang_up()
 
     def classify(self, grains: Any) -> Verdicts:
         """Sort a batch, as `Client.classify` does but sooner."""
@@ -55,35 +51,37 @@ class Stream:
         self._unanswered.clear()
 
     def send(self, grains: Grains) -> None:
-        """Send a batch within the limit, and go on without its answer."""
+        """Queue a batch that is within the limit. It leaves with the next `receive`."""
         request = self._sender.request(grains, self._lot)
-        self._unanswered.append((request, len(grains)))
+        message = request.SerializeToString()
+        self._unanswered.append((message, request.sequence, len(grains)))
         if self._line:
-            self._line.send(request)
-        else:
-            self._dial()
+            self._line.send(message)
 
     def receive(self) -> Verdicts:
         """Wait for the oldest unanswered batch, sending them all again if the connection drops."""
         deadline = time.monotonic() + self._connection.timeout
         while True:
+            redialled = not self._line
             try:
-                response = (self._line or self._dial()).receive(deadline)
+                answer = (self._line or self._dial(deadline)).receive(deadline)
                 break
-            except grpc.RpcError as failure:
-                self._hang_up()
-                self._connection.pause_or_raise(failure, deadline)
-            except StopIteration:
-                raise GrainsortError("the service ended the stream with no answer") from None
-        request, count = self._unanswered[0]
-        verdicts = verdicts_for(request.sequence, count, response)
+            except CallEnded as end:
+                code, detail = end.args
+            except OSError as error:
+                code, detail = grpc.StatusCode.UNAVAILABLE, str(error) or "timed out"
+            self._hang_up()
+            # The server drops a line that lies idle, so the first new try comes at once.
+            self._connection.retry_or_raise(code, detail, deadline, pause=redialled)
+        _, sequence, count = self._unanswered[0]
+        verdicts = verdicts_for(sequence, count, ClassifyResponse.FromString(answer))
         self._unanswered.popleft()
         return verdicts
 
-    def _dial(self) -> Line:
-        line = self._line = Line(self._connection.stub, self._connection.timeout)
-        for request, _ in self._unanswered:
-            line.send(request)
+    def _dial(self, deadline: float) -> Line:
+        line = self._line = self._connection.dial(_PATH, deadline)
+        for message, _, _ in self._unanswered:
+            line.send(message)
         return line
 
     def _hang_up(self) -> None:

@@ -2,22 +2,21 @@
 
 import ipaddress
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from grainsort.errors import InputError
 from grainsort.lots.lock import sole_use
+from grainsort.rpc.transport import connect_unix, locate
 
 
 @contextmanager
 def claim(address: str, *, may_be_public: bool) -> Iterator[str]:
     """Check `HOST:PORT` or `unix:PATH`, and yield the one exact address for gRPC to bind."""
-    if not address.startswith("unix:"):
-        yield _claim_port(address, may_be_public)
+    if isinstance(path := locate(address), tuple):
+        yield _claim_port(address, *path, may_be_public)
         return
-    path = Path(address.removeprefix("unix:").removeprefix("//")).absolute()
     if not path.parent.is_dir():
         raise InputError(f"cannot listen on {address}: there is no folder {path.parent}")
     if path.exists() and not path.is_socket():
@@ -25,18 +24,15 @@ def claim(address: str, *, may_be_public: bool) -> Iterator[str]:
     # gRPC would delete a live socket and bind its own, leaving the first server unreachable.
     taken = f"cannot listen on {address}: another server is using that socket"
     with sole_use(Path(f"{path}.lock"), taken):
-        if _answers(path):
+        with suppress(ConnectionError, FileNotFoundError), connect_unix(path, 1):
             raise InputError(taken)
         yield f"unix:{path}"
 
 
-def _claim_port(address: str, may_be_public: bool) -> str:
-    host, _, port = address.rpartition(":")
-    if not (host and port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
-        raise InputError(f"cannot listen on {address!r}: give HOST:PORT or unix:PATH")
+def _claim_port(address: str, host: str, port: int, may_be_public: bool) -> str:
     try:
         # One address, IPv4 first. Given a name, gRPC is content to bind any that are still free.
-        family, *_, where = min(socket.getaddrinfo(host.strip("[]"), int(port)))
+        family, *_, where = min(socket.getaddrinfo(host, port))
         ip = ipaddress.ip_address(where[0])
         if not (ip.is_loopback or may_be_public):
             raise InputError(
@@ -46,14 +42,4 @@ def _claim_port(address: str, may_be_public: bool) -> str:
         socket.create_server(where, family=family).close()  # Unlike gRPC, this says why it fails.
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot listen on {address}: {error}") from None
-    return f"[{ip}]:{int(port)}" if ip.version == 6 else f"{ip}:{int(port)}"
-
-
-def _answers(path: Path) -> bool:
-    if sys.platform == "win32":
-        raise InputError("on Windows, listen on HOST:PORT: Python has no Unix sockets there")
-    with socket.socket(socket.AF_UNIX) as probe, suppress(ConnectionError, FileNotFoundError):
-        probe.settimeout(1)
-        probe.connect(str(path))
-        return True
-    return False
+    return f"[{ip}]:{port}" if ip.version == 6 else f"{ip}:{port}"
