@@ -13,7 +13,7 @@ from grainsort.model import file
 from grainsort.model.verdicts import Verdicts, as_grains
 
 _OUTPUTS = [file.ACCEPT, file.SCORE]
-_CHUNK = 4096  # Grains a run: the hidden layer then stays in the processor's cache.
+_CHUNK = 6144  # Grains a run: the hidden layer then stays in the processor's cache.
 
 
 class Sorter:

@@ -42,8 +42,7 @@ def as_grains(grains: Any, feature_names: Sequence[str]) -> Grains:
 
 def _as_float32(grains: Any, feature_names: Sequence[str]) -> Grains:
     if hasattr(grains, "columns"):
-        columns = [grains[_column(grains.columns, name)] for name in feature_names]
-        return np.column_stack([_as_float32(column, ()) for column in columns])
+        return _from_frame(grains, feature_names)
     if np.ma.isMaskedArray(grains):
         grains = grains.astype(np.float64).filled(np.nan)
     try:
@@ -54,8 +53,13 @@ def _as_float32(grains: Any, feature_names: Sequence[str]) -> Grains:
     return array.reshape(0, len(feature_names)) if feature_names and array.shape == (0,) else array
 
 
-def _column(columns: Sequence[Any], name: str) -> Any:
-    found = [column for column in columns if fold(str(column)) == fold(name)]
-    if len(found) != 1:
-        raise InputError(f"the data frame needs one column named {name!r}, and has {len(found)}")
-    return found[0]
+def _from_frame(frame: Any, feature_names: Sequence[str]) -> Grains:
+    names = list(frame.columns)
+    if names == feature_names and (whole := frame.to_numpy()).dtype.kind == "f":
+        return _as_float32(whole, feature_names)  # Taking columns one by one costs 40 µs each.
+    folded, columns = [fold(str(name)) for name in names], []
+    for name in feature_names:
+        if (found := folded.count(fold(name))) != 1:
+            raise InputError(f"the data frame needs one column named {name!r}, and has {found}")
+        columns.append(_as_float32(frame[names[folded.index(fold(name))]], ()))
+    return np.column_stack(columns)

@@ -15,7 +15,7 @@ def sorter(model_path):
 
 
 def test_a_bare_session_gives_the_same_verdicts(sorter, model_path, grains):
-    many = np.tile(grains, (6, 1))  # More than one chunk.
+    many = np.tile(grains, (7, 1))  # More than one chunk.
     session = onnxruntime.InferenceSession(model_path)
     scores, accepted = session.run(["score", "accept"], {"features": many})
     verdicts = sorter.classify(many)
@@ -34,6 +34,8 @@ def test_every_kind_of_container_gives_the_same_scores(sorter, grains):
         grains.astype(">f4"),
         np.asfortranarray(grains),
         np.repeat(grains, 2, axis=1)[:, ::2],
+        pd.DataFrame(columns),
+        pd.DataFrame(columns).astype("Float32"),
         pd.DataFrame(shuffled),
         pl.DataFrame(shuffled),
     ):

@@ -80,7 +80,7 @@ def fitness(best: Floats, mean: Floats) -> Markup:
     axes.plot(generations, best, label="best")
     axes.plot(generations, mean, label="mean", color=MUTED)
     # The first generations are far below the rest, and would flatten it.
-    low, high = float(np.quantile(mean, 0.15)), float(best.max())
+    low, high = float(np.quantile(mean, 0.25)), float(best.max())
     margin = 0.05 * (high - low) + 1e-9
     axes.set(xlabel="Generation", ylabel="Fitness", ylim=(low - margin, high + margin))
     figure.legend(loc="outside right center")
