@@ -70,7 +70,9 @@ def train(
 
     names = None if features is None else [name.strip() for name in features.split(",")]
     settings = Settings(
-        choose_features=names is None, calibration=calibration and read_calibration, **options
+        choose_features=names is None,
+        calibration=read_calibration if calibration else None,
+        **options,
     )
     table = read_labelled(tables, label=label, features=names, group=group, wanted=settings.wanted)
     with summary.progress() as stage:

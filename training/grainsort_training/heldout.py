@@ -25,17 +25,13 @@ class HeldOut:
         return type(self)(self.grains.rows(chosen), self.scores[chosen], self.inside[chosen])
 
     def joined(self, other: Self) -> Self:
-        grains = replace(
-            self.grains,
-            **{
-                name: np.concatenate([getattr(self.grains, name), getattr(other.grains, name)])
-                for name in ("features", "codes", "groups", "units")
-                if getattr(self.grains, name) is not None
-            },
-        )
-        return type(self)(
-            grains, np.r_[self.scores, other.scores], np.r_[self.inside, other.inside]
-        )
+        """Both together, for figures only: they are never split again, so groups are dropped."""
+        own, its = self.grains, other.grains
+        codes = np.r_[own.codes, its.codes]
+        features, units = np.r_[own.features, its.features], np.arange(len(codes))
+        grains = replace(own, features=features, codes=codes, groups=None, units=units)
+        scores, inside = np.r_[self.scores, other.scores], np.r_[self.inside, other.inside]
+        return type(self)(grains, scores, inside)
 
     def kept(self, threshold: float) -> float:
         """The share of wanted grains that this threshold would accept."""

@@ -101,4 +101,4 @@ def simulate(grains: int, seed: int = 0, mix: Mapping[str, float] | None = None)
 def _measure(species: str, count: int, rng: np.random.Generator) -> Floats:
     traits = rng.choice(np.log(VARIETIES[species]), count)
     traits += rng.multivariate_normal(np.zeros(len(SPREAD)), SPREAD, count, method="cholesky")
-    return np.round(np.exp(traits @ POWERS.T), 3)
+    return np.asarray(np.exp(traits @ POWERS.T).round(3))

@@ -53,7 +53,7 @@ class Sorter:
         finite = np.isfinite(rows)
         if np.count_nonzero(finite) == finite.size:
             return Verdicts(accepted, scores, np.zeros(len(rows), np.bool_))
-        invalid = ~finite.all(axis=1)
+        invalid = np.asarray(~finite.all(axis=1))
         scores[invalid] = np.nan
         return Verdicts(accepted & ~invalid, scores, invalid)
 

@@ -44,7 +44,7 @@ def _as_float32(grains: Any, feature_names: Sequence[str]) -> Grains:
     if hasattr(grains, "columns"):
         return _from_frame(grains, feature_names)
     if np.ma.isMaskedArray(grains):
-        grains = grains.astype(np.float64).filled(np.nan)
+        grains = np.where(np.ma.getmaskarray(grains), np.nan, grains)
     try:
         with np.errstate(over="ignore"):  # Past float32's range is infinite, hence invalid.
             array = np.asarray(grains, dtype=np.float32)

@@ -27,7 +27,7 @@ class Grains:
     codes: Ints
     """(n,), an index into `species`."""
     groups: Ints | None
-    group_names: list[str]
+    group_names: Sequence[str]
     units: Ints
     """(n,): rows with the same number stay on one side of every split."""
 

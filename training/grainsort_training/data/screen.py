@@ -72,7 +72,7 @@ def _counts(steps: Floats) -> bool:
 def _never_repeats(column: Floats, by_species: list[Floats]) -> bool:
     """Whether whole numbers avoid each other within a species, as measured ones never would."""
     repeats = sum(len(own) - len(np.unique(own)) for own in by_species)
-    by_chance = sum(min(len(own) ** 2 / (np.ptp(own) + 1), len(own)) / 2 for own in by_species)
+    by_chance = sum(len(own) * min(len(own) / float(np.ptp(own) + 1), 1) / 2 for own in by_species)
     return bool(repeats <= by_chance / 10 and (by_chance >= 10 or _flat(column)))
 
 

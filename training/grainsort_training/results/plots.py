@@ -1,4 +1,4 @@
-"""The report's three plots."""
+"""The report's three plots. Call them inside `plot_style`."""
 
 from itertools import cycle
 
@@ -7,7 +7,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
-from grainsort.reports.page import COLOURS, GOOD, MUTED, image, plot_style
+from grainsort.reports.page import COLOURS, GOOD, MUTED, image
 from grainsort.reports.text import printable
 from grainsort_training.arrays import Floats
 from grainsort_training.results.figures import (
@@ -23,7 +23,6 @@ _MERGED = 16  # Bins of a histogram that are drawn as one.
 _DRAWN = len(COLOURS) - 1  # The most species with a line of their own.
 
 
-@plot_style()
 def trade_off(figures: Figures) -> Markup:
     """Wanted grain kept against rejection, as the threshold moves."""
     figure = Figure()
@@ -52,7 +51,6 @@ def trade_off(figures: Figures) -> Markup:
     return image(figure, "Wanted grains kept against unwanted grains rejected")
 
 
-@plot_style()
 def distributions(figures: Figures, threshold: float) -> Markup:
     figure = Figure()
     axes = figure.add_subplot()
@@ -73,7 +71,6 @@ def distributions(figures: Figures, threshold: float) -> Markup:
     return image(figure, "The distribution of scores for each species")
 
 
-@plot_style()
 def fitness(best: Floats, mean: Floats) -> Markup:
     figure = Figure(figsize=(8, 2.6))
     axes, generations = figure.add_subplot(), np.arange(1, len(best) + 1)

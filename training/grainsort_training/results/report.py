@@ -22,6 +22,10 @@ def write_report(
 ) -> None:
     """The last of `measured` gives the verdict and the plots."""
     card, figures = sorter.card, measured[-1]
+    with page.plot_style():
+        trade_off = plots.trade_off(figures)
+        distributions = plots.distributions(figures, card.threshold)
+        fitness = search and plots.fitness(search.best_fitness, search.mean_fitness)
     html = page.render(
         "grainsort_training.results",
         "report.html",
@@ -31,9 +35,9 @@ def write_report(
         figures=figures,
         measured=measured[::-1],
         wording=wording,
-        trade_off=plots.trade_off(figures),
-        distributions=plots.distributions(figures, card.threshold),
-        fitness=search and plots.fitness(search.best_fitness, search.mean_fitness),
+        trade_off=trade_off,
+        distributions=distributions,
+        fitness=fitness,
         tables=[(table.name, _sha256(table)) for table in tables],
         today=date.today(),
     )

@@ -40,7 +40,7 @@ class Memetic:
         def breed(genes: Floats, fitness: Floats, parents: Ints) -> Floats:
             """Two elites, their own two children, and the children of `parents`."""
             elites = np.argsort(-fitness, kind="stable")[:2]
-            children = genes[np.concatenate([elites, elites, parents[4:]])]
+            children: Floats = genes[np.concatenate([elites, elites, parents[4:]])]
             bred, heirs = children[2:], children[2:4]
             if self.aligned:
                 operators.align(bred, task.hidden)
@@ -85,7 +85,7 @@ def shares(wanted: Mask, codes: Ints) -> Floats:
     grains is not raised further, lest a few odd rows steer the search.
     """
     each = np.where(wanted, 1.0, 1 / np.maximum(np.bincount(codes), 50)[codes])
-    return each / np.where(wanted, each[wanted].sum(), each[~wanted].sum())
+    return np.asarray(each / np.where(wanted, each[wanted].sum(), each[~wanted].sum()))
 
 
 def fitness(population: Floats, sample: Sample, decay: Floats) -> Floats:

@@ -1,0 +1,39 @@
+"""The command as a whole: what it loads, what it says of a missing extra, and the demo."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+EXTRAS = ["numba", "onnx", "scipy", "polars", "matplotlib", "jinja2"]
+
+
+def without(modules, *arguments):
+    """Run the command as if `modules` were not installed."""
+    code = f"import sys; sys.modules.update(dict.fromkeys({modules})); import grainsort.__main__"
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=100)
+
+
+def test_help_lists_every_command_without_loading_a_library():
+    listed = without([*EXTRAS, "numpy", "grpc", "onnxruntime"], "--help").stdout
+    commands = "demo evaluate lot monitor reload serve simulate sort study train"
+    assert re.findall(r"^  ([a-z]+)  ", listed, re.M) == commands.split()
+
+
+@pytest.mark.parametrize(("command", "extra"), [("train", "train"), ("sort", "tools")])
+def test_a_missing_extra_is_named(command, extra, training_table, model_path, tmp_path):
+    options = ["--out", tmp_path / "m.onnx"] if command == "train" else ["--model", model_path]
+    done = without(EXTRAS, command, training_table, *options)
+    assert done.returncode == 2
+    assert f"install grainsort[{extra}]" in done.stderr
+
+
+def test_the_demo_ends_with_an_interval_that_holds_the_truth(cli, tmp_path):
+    done = cli("demo", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "Criteria met" in done.stdout
+    truth, _, _, low, high = map(float, re.findall(r"([\d.]+)%", done.stdout.split("\n3. ")[1]))
+    assert low <= truth <= high
+    assert not list(tmp_path.iterdir())
