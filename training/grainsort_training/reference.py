@@ -66,7 +66,7 @@ def describe(
 
 
 def _steps(
-    scores: Floats, members: list[Ints], wanted: Mask, threshold: float
+    scores: Floats, members: Sequence[Ints], wanted: Mask, threshold: float
 ) -> tuple[float, int]:
     """A grid that is fine where wanted grains score, with few of them in its lowest step."""
     good = scores[np.concatenate([members[code] for code in np.flatnonzero(wanted)])]

@@ -1,8 +1,8 @@
 """What the sorting path keeps of a lot: histograms and moments, within a fixed size.
 
 Every grain is counted by its score. Some are also watched: their features are summed over a
-window, which is judged as it fills. Both go by a grain's place in the lot, so the way that grains
-were split into batches changes nothing.
+window, which is judged when it is full. Both go by a grain's place in the lot, so the way that
+grains were split into batches changes nothing.
 """
 
 import msgspec
@@ -15,25 +15,30 @@ from grainsort.model.verdicts import Grains, Verdicts
 from grainsort.purity.arrays import Floats
 from grainsort.purity.cells import Grid
 from grainsort.purity.evidence import Evidence
-from grainsort.purity.watch import Watch
+from grainsort.purity.watch import Findings, Watch
 
-WATCHED = 1280
-"""Grains watched in a window. The first window watches every grain, so that a start is checked."""
-STRIDE = 7
-"""After it, one grain in this many: a prime, so as not to fall in step with a scanner's lanes."""
-WINDOW = WATCHED * STRIDE
+WATCHED = 576
+"""Grains watched in each window."""
+STRIDES = (1, 1, 3, 5, 7, 11, 13, 17)
+"""One grain in this many is watched, window by window; the last goes on for good. Primes do not
+fall in step with a scanner's lanes. Two windows are under 20,000 grains, within which a fault must
+alarm."""
 MAX_FAULTS = 4
 MAX_STRETCHES = 32
 
-_FIRST_CHECK = WATCHED // 8
-_MOST_HELD = 128  # Summing costs much the same for a few grains as for this many.
+_WORTH_SUMMING = 128  # Summing costs much the same for a few grains as for this many.
 
 
 class _Fault(msgspec.Struct, array_like=True):
-    found_at: int
-    last_seen_at: int
+    """A spell of faulty windows."""
+
+    grain_count: int
+    """At the end of its first window."""
+    first: int
+    last: int
     severity: float
-    window: bytes
+    failed: list[str]
+    sums: bytes
 
 
 class _Stored(msgspec.Struct, array_like=True):
@@ -42,12 +47,18 @@ class _Stored(msgspec.Struct, array_like=True):
     grain_count: int = 0
     invalid_count: int = 0
     histogram: bytes = b""
+    """Invalid grains are in cell 0."""
     held_grains: bytes = b""
-    """Watched grains that are not yet in `window`."""
+    """Watched grains that are not summed yet."""
     held_cells: bytes = b""
-    window: bytes = b""
+    held_ends: list[tuple[int, int, int]] = []
+    """Grains, accepted grains and clear rejects, at the end of each window among them."""
+    windows: int = 0
+    """How many have been judged."""
+    sums: bytes = b""
+    """Of the next."""
     likeness: bytes = b""
-    """As in `Evidence`, up to the last full window."""
+    """As in `Evidence`, of the windows judged."""
     marks: list[bytes] = []
     faults: list[_Fault] = []
 
@@ -63,11 +74,11 @@ class Tally:
         try:
             self._stored = state = _decode(stored) if stored else _Stored()
             self._histogram = _array(state.histogram, CELLS, "<i8")
-            self._window = _array(state.window, self._watch.size)
-            self._likeness = _array(state.likeness, self._species)
+            self._sums: Floats = _array(state.sums, self._watch.size)
+            self._likeness: Floats = _array(state.likeness, self._species)
         except ValueError as error:
             raise GrainsortError(f"a lot's stored counts are damaged: {error}") from None
-        self._next_check = _check_after(state.grain_count)
+        self._aim()
 
     @property
     def grain_count(self) -> int:
@@ -75,7 +86,7 @@ class Tally:
 
     @property
     def accepted_count(self) -> int:
-        return int(self._histogram[1::2].sum())
+        return sum(self._histogram[1::2].tolist())
 
     @property
     def invalid_count(self) -> int:
@@ -86,98 +97,108 @@ class Tally:
         return self.grain_count - self.accepted_count - self.invalid_count
 
     def add(self, grains: Grains, verdicts: Verdicts) -> None:
-        state = self._stored
-        cells = self._grid.cells(verdicts.scores, verdicts.accepted)
-        state.invalid_count += int(np.count_nonzero(verdicts.invalid))
-        start = 0
+        """The least that must be done before a batch is stored and answered."""
+        state, cells, start = self._stored, self._grid.cells(verdicts.scores, verdicts.accepted), 0
         while start < len(cells):
-            stop = min(len(cells), start + self._next_check - state.grain_count)
-            stride = _stride(self._next_check)
-            watched = slice(start + -state.grain_count % stride, stop, stride)
+            left = self._window_end - state.grain_count
+            stop = min(len(cells), start + left)
+            watched = slice(start + (left - 1) % self._stride, stop, self._stride)
             self._histogram += np.bincount(cells[start:stop], minlength=CELLS)
+            state.invalid_count += int(np.count_nonzero(verdicts.invalid[start:stop]))
+            state.grain_count += stop - start
             state.held_grains += grains[watched].tobytes()
             state.held_cells += cells[watched].tobytes()
-            state.grain_count += stop - start
-            if state.grain_count == self._next_check:
-                self._check()
-            elif len(state.held_cells) >= _MOST_HELD:
-                self._keep(self._latest())
+            if stop - start == left:
+                state.held_ends.append(self._counts())
+                self._aim()
             start = stop
+        if len(state.held_cells) >= WATCHED // 2:
+            self._sum_held()
+
+    def digest(self) -> None:
+        """Work that can wait until the answer has gone. It is optional, and changes no figure."""
+        if len(self._stored.held_cells) >= _WORTH_SUMMING:
+            self._sum_held()
 
     def to_bytes(self) -> bytes:
         self._stored.histogram = self._histogram.tobytes()
         return _encode(self._stored)
 
     def evidence(self) -> Evidence:
-        state, latest, histogram = self._stored, self._latest(), self._histogram.copy()
+        self._sum_held()
+        state, histogram, likeness = self._stored, self._histogram.copy(), self._likeness_so_far()
         histogram[0] -= state.invalid_count
-        likeness = self._likeness_with(latest)
-        marks = [_array(mark, 2 + self._species) for mark in state.marks]
+        marks = [_array(mark, 3 + self._species) for mark in state.marks]
         if self.grain_count > (marks[-1][0] if marks else 0):
-            marks.append(self._mark(likeness))
-        faults = [(fault.found_at, _array(fault.window, len(latest))) for fault in state.faults]
-        stacked = np.reshape(marks, (-1, 2 + self._species))
-        stride = _stride(self.grain_count)
-        return Evidence(self.grain_count, histogram, likeness, stride, faults, latest, stacked)
+            marks.append(np.concatenate([self._counts(), likeness]))
+        return Evidence(
+            grain_count=self.grain_count,
+            histogram=histogram,
+            likeness=likeness,
+            stride=self._stride,
+            faults=[(one.grain_count, _array(one.sums, len(self._sums))) for one in state.faults],
+            latest=self._sums,
+            marks=np.reshape(marks, (-1, 3 + self._species)),
+        )
 
-    def _latest(self) -> Floats:
-        grains = np.frombuffer(self._stored.held_grains, "<f4").reshape(-1, self._width)
-        cells = np.frombuffer(self._stored.held_cells, np.uint8)
-        return self._window + self._watch.sums(grains, cells) if len(cells) else self._window
+    def _aim(self) -> None:
+        """Find the window that the next grain falls in."""
+        window = self._stored.windows + len(self._stored.held_ends)
+        later = max(window + 1 - len(STRIDES), 0)
+        self._stride = _stride(window)
+        self._window_end = WATCHED * (sum(STRIDES[: window + 1]) + later * STRIDES[-1])
 
-    def _keep(self, window: Floats) -> None:
-        self._window, self._stored.window = window, window.tobytes()
-        self._stored.held_grains = self._stored.held_cells = b""
+    def _counts(self) -> tuple[int, int, int]:
+        return self.grain_count, self.accepted_count, int(self._histogram[0]) - self.invalid_count
 
-    def _likeness_with(self, window: Floats) -> Floats:
-        seen = self._watch.window(window).signs[: self._species]
-        return self._likeness + _stride(self._next_check) * seen
+    def _likeness_so_far(self) -> Floats:
+        seen = self._watch.window(self._sums).signs[: self._species]
+        return self._likeness + _stride(self._stored.windows) * seen
 
-    def _mark(self, likeness: Floats) -> Floats:
-        return np.concatenate([(self.grain_count, self.accepted_count), likeness])
+    def _sum_held(self) -> None:
+        state = self._stored
+        grains = np.frombuffer(state.held_grains, "<f4").reshape(-1, self._width)
+        first = WATCHED - int(self._sums[0])
+        cuts = [first + WATCHED * index for index in range(len(state.held_ends))]
+        *whole, rest = self._watch.sums(grains, np.frombuffer(state.held_cells, np.uint8), cuts)
+        for sums, counts in zip(whole, state.held_ends, strict=True):
+            self._sums = self._sums + sums
+            self._end_window(counts)
+        self._sums = self._sums + rest
+        state.sums = self._sums.tobytes()
+        state.held_grains, state.held_cells, state.held_ends = b"", b"", []
 
-    def _check(self) -> None:
-        window = self._latest()
-        if (severity := self._watch.judge(window).severity) > 1:
-            self._note_fault(severity, window)
-        if self.grain_count >= WATCHED:
-            self._likeness = self._likeness_with(window)
-            self._stored.likeness = self._likeness.tobytes()
-            self._note_history()
-            window = np.zeros(len(window))
-        self._keep(window)
-        self._next_check = _check_after(self.grain_count)
+    def _end_window(self, counts: tuple[int, int, int]) -> None:
+        state = self._stored
+        if findings := self._watch.judge(self._sums):
+            self._note_fault(findings, counts[0])
+        self._likeness, self._sums = self._likeness_so_far(), np.zeros(len(self._sums))
+        state.likeness = self._likeness.tobytes()
+        state.windows += 1
+        # Mark every window, then every second one, and so on, so that the marks stay few.
+        if state.windows % (1 << ((state.windows - 1) // MAX_STRETCHES).bit_length()) == 0:
+            state.marks.append(np.concatenate([counts, self._likeness]).tobytes())
+            if len(state.marks) == MAX_STRETCHES:
+                del state.marks[::2]
 
-    def _note_fault(self, severity: float, window: Floats) -> None:
-        faults, now = self._stored.faults, self.grain_count
-        if faults and _check_after(faults[-1].last_seen_at) == now:
-            fault = faults[-1]
+    def _note_fault(self, findings: Findings, grain_count: int) -> None:
+        faults, now = self._stored.faults, self._stored.windows
+        new = _Fault(
+            grain_count, now, now, findings.severity, findings.failed, self._sums.tobytes()
+        )
+        if faults and (spell := faults[-1]).last == now - 1:
             # The first window of a spell may be only partly faulty. The second tells more.
-            if fault.last_seen_at == fault.found_at and severity > fault.severity:
-                fault.severity, fault.window = severity, window.tobytes()
-            fault.last_seen_at = now
-        elif len(faults) < MAX_FAULTS:
-            faults.append(_Fault(now, now, severity, window.tobytes()))
-
-    def _note_history(self) -> None:
-        """Mark every window, then every second one, and so on, so that the marks stay few."""
-        marks, windows = self._stored.marks, (self.grain_count - WATCHED) // WINDOW
-        spacing = 1 << (max(windows - 1, 0) // MAX_STRETCHES).bit_length()
-        if windows and windows % spacing == 0:
-            marks.append(self._mark(self._likeness).tobytes())
-            if len(marks) == MAX_STRETCHES:
-                del marks[::2]
+            if spell.last == spell.first and new.severity > spell.severity:
+                spell.severity, spell.failed, spell.sums = new.severity, new.failed, new.sums
+            if set(new.failed) <= set(spell.failed):
+                spell.last = now
+                return
+        if len(faults) < MAX_FAULTS:
+            faults.append(new)
 
 
-def _stride(grain_count: int) -> int:
-    return 1 if grain_count <= WATCHED else STRIDE
-
-
-def _check_after(grain_count: int) -> int:
-    """Checks come at 160, 320, 640 and 1,280 grains, and then after every window."""
-    if grain_count < WATCHED:
-        return _FIRST_CHECK << (grain_count // _FIRST_CHECK).bit_length()
-    return grain_count + WINDOW - (grain_count - WATCHED) % WINDOW
+def _stride(window: int) -> int:
+    return STRIDES[min(window, len(STRIDES) - 1)]
 
 
 def _array(stored: bytes, length: int, kind: str = "<f8") -> np.ndarray:

@@ -1,5 +1,7 @@
 """The score histogram, in which every grain is counted."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,8 +25,9 @@ class Grid:
 
     def cells(self, scores: NDArray[np.floating], accepted: NDArray[np.bool_]) -> Cells:
         """Each grain's cell. A NaN score falls in cell 0."""
-        steps = np.fmax(scores, self._lowest)
-        np.minimum(steps, self._highest, out=steps)
+        steps = scores.clip(self._lowest, self._highest)
+        if math.isnan(steps.dot(steps)):
+            steps[np.isnan(steps)] = self._lowest
         steps -= self._origin
         steps *= self._scale
         cells: Cells = steps.astype(np.uint8)

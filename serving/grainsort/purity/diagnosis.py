@@ -24,8 +24,10 @@ def alarms(card: Card, evidence: Evidence) -> tuple[list[Alarm], list[Alarm]]:
     watch, known = Watch(card.reference), set[tuple[object, ...]]()
 
     def new(grain_count: int, sums: Floats) -> list[Alarm]:
-        found = []
-        for kind, columns, message in _causes(card, watch.window(sums), watch.judge(sums)):
+        found, findings = [], watch.judge(sums)
+        for kind, columns, message in (
+            _causes(card, watch.window(sums), findings) if findings else []
+        ):
             if (kind, *columns) not in known:
                 known.add((kind, *columns))
                 names = [card.feature_names[column] for column in columns]
@@ -45,7 +47,7 @@ def _causes(card: Card, window: Window, findings: Findings) -> list[Cause]:
         causes.append(
             ("invalid", [], f"{share:.0%} of recent grains have a missing or infinite value")
         )
-    if findings._replace(invalid=0).severity > 1:
+    if findings.misfit > 1:
         moments = _Moments(card, window)
         causes.append(
             moments.stuck(findings.stuck)
@@ -90,6 +92,11 @@ class _Moments:
         self._misfit = self._fit([self._all], [self._all])[0][0]
 
     def stuck(self, columns: list[int]) -> Cause | None:
+        # Smaller units narrow a channel too, but in proportion to its reading.
+        usual = np.abs(self._card.reference.wanted.mean) + 1e-30
+        scales = np.clip(np.abs(self._mean) / usual, 1e-5, 1)
+        limits = np.square(scales * self._card.reference.stuck_below) + 1e-12 * self._mean**2
+        columns = [c for c in columns if self._covariance[c, c] < limits[c] + 1e-13 * usual[c] ** 2]
         told = "; ".join(f"{self._names[c]} is stuck at {self._reading(c):.4g}" for c in columns)
         return ("stuck", columns, told) if columns else None
 

@@ -13,6 +13,7 @@ from grainsort.purity.assessment import (
     Contaminant,
     Grade,
     Interval,
+    Remedy,
     Stretch,
     Stricter,
 )
@@ -31,6 +32,7 @@ BASIS = (
     "taken never to pass."
 )
 
+_LEANING = 30  # In watched grains.
 _STRICTER_KEEPS = (0.95, 0.9, 0.8, 0.6)  # Shares of the accepted grains.
 
 
@@ -120,9 +122,9 @@ class _Estimate:
         others = self._rng.binomial(count - seeds, np.minimum(debris / (1 - seed + 1e-12), 1))
         foreign = _counted(seed + debris, seeds + others, count)
         purity = Interval(1 - foreign.estimate, 1 - foreign.high, 1 - foreign.low)
-        return purity, _counted(seed, seeds, count, scale), seeds * (scale / count)
+        return purity, _counted(seed, seeds, count, scale), np.asarray(seeds * scale / count)
 
-    def _remedy(self, estimate: float, limit: Limit) -> grade.Remedy:
+    def _remedy(self, estimate: float, limit: Limit) -> Remedy:
         count, scale = int(self._above[0]), self._terms.grains_per_500g
         share = np.full(mixture.DRAWS, estimate / scale)
         exact = _counted(share, self._rng.binomial(count, share.clip(0, 1)), count, scale)
@@ -154,7 +156,11 @@ class _Estimate:
     def _seeds_by_stretch(self, seeds_per_500g: float) -> Floats:
         """The lot's foreign seeds, shared out by where each species' clear rejects fell."""
         stretches = np.diff(self._evidence.marks, axis=0, prepend=0)
-        likeness = stretches[:, 2:] + stretches[:, :1] / self._evidence.grain_count
+        # Few of a stretch's clear rejects are watched, so its mix leans on the whole lot's.
+        whole = self._evidence.likeness + 1
+        likeness = stretches[:, 3:] + _LEANING * self._evidence.stride * whole / whole.sum()
+        clear = stretches[:, 2:3] + stretches[:, :1] / self._evidence.grain_count
+        likeness *= clear / likeness.sum(axis=1, keepdims=True)
         by_species = self._shares[0].mean(axis=1) * (self._roles == "unwanted") + 1e-300
         shares = (likeness / likeness.sum(axis=0)) @ (by_species / by_species.sum())
         seeds = seeds_per_500g * self._above[0] * shares / np.maximum(stretches[:, 1], 1)

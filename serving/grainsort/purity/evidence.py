@@ -13,10 +13,10 @@ class Evidence:
     likeness: Floats
     """Clear rejects by the species that they are most like, scaled up from the watched grains."""
     stride: int
-    """One grain in this many was watched."""
+    """At least one grain in this many was watched."""
     faults: list[tuple[int, Floats]]
     """For each spell of faulty windows: the lot's count when it was found, and a window's sums."""
     latest: Floats
     """The sums of the window that is still filling."""
     marks: Floats
-    """(stretches, 2 + species): grains, accepted grains and `likeness` up to the end of each."""
+    """(stretches, 3 + species): up to each end, the grains, accepted, clear rejects, `likeness`."""

@@ -15,7 +15,7 @@ def amounts(parts: Floats, whole: Floats) -> Floats:
     gram = np.einsum("scp,tcp->stp", parts, parts)
     pull = np.einsum("scp,cp->sp", parts, whole)
     lengths = np.einsum("ssp->sp", gram) + 1e-300
-    found = np.zeros_like(pull)
+    found = np.zeros(pull.shape)
     for _ in range(_SWEEPS):
         for species, row in enumerate(gram):
             gap = pull[species] - np.einsum("sp,sp->p", row, found)

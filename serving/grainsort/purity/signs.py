@@ -21,7 +21,7 @@ class Lens:
         self.centre = np.array(wanted.mean)
         self._species, self._zones = len(clouds), zone_count(len(clouds))
         self.size = sign_count(len(clouds), len(wanted.mean))
-        self._maps = np.array([self._map(cloud) for cloud in (*clouds, wanted)])
+        self._maps = np.vstack([self._map(cloud) for cloud in (*clouds, wanted)])
         self._volumes = np.array([[cloud.log_volume] for cloud in clouds])
         self._reaches = np.array([[cloud.reach] for cloud in clouds])
         worse, better = ACCEPTED & (middle > STEP_OF), ACCEPTED & (middle <= STEP_OF)
@@ -30,22 +30,23 @@ class Lens:
         self._zones_of_cell = np.array([near, gated, worse, better], np.float64)
 
     def points(self, grains: np.ndarray) -> Floats:
-        """(1 + features, n): a row of ones, then the grains less the wanted grains' mean."""
+        """(1 + features, n): ones, then the grains less the wanted mean. An invalid one is zeros."""
         points = np.empty((1 + len(self.centre), len(grains)))
-        points[0] = 1
-        np.subtract(grains.T, self.centre[:, None], out=points[1:])
+        points[0], points[1:] = 1, grains.T
+        points[1:] -= self.centre[:, None]
+        if not (finite := np.isfinite(points)).all():
+            points[:, ~finite.all(axis=0)] = 0
         return points
 
     def signs(self, points: Floats, cells: Cells) -> Floats:
-        """(signs, n), for finite points."""
+        """(signs, n)."""
         species, zones, width = self._species, self._zones, len(self.centre)
-        offsets = self._maps @ points
+        offsets = (self._maps @ points).reshape(species + 1, width, len(cells))
         distances = np.einsum("sfn,sfn->sn", offsets[:-1], offsets[:-1])
         signs = np.empty((self.size, len(cells)))
-        signs[-1] = (distances > self._reaches).all(axis=0)
+        signs[-1] = np.logical_and.reduce(distances > self._reaches)
         distances += self._volumes
-        nearest = (distances == distances.min(axis=0)) & (cells == 0)
-        signs[:species] = nearest
+        signs[:species] = (distances == np.minimum.reduce(distances)) & (cells == 0)
         self._zones_of_cell.take(cells, axis=1, out=signs[species:zones], mode="clip")
         own = offsets[-1].clip(-_FARTHEST, _FARTHEST)
         kept = np.multiply(own, signs[zones - 2] + signs[zones - 1], out=signs[zones:][:width])

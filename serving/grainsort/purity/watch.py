@@ -1,5 +1,6 @@
 """Whether a window of grains looks like some mix of the species that the model was trained on."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ STRANGER_SHARE = 0.02
 FEWEST = 40
 """Fewer watched grains than this are not judged."""
 
+_FEW = 10  # Odd grains in a window that are never a fault.
 _SIGMAS = 4.5  # A long lot has thousands of windows, and chance must trip none of them.
 
 
@@ -38,9 +40,18 @@ class Findings(NamedTuple):
     stuck: list[int]
 
     @property
+    def misfit(self) -> float:
+        return np.inf if self.stuck else max(self.strangers, float(self.probes.max(initial=0)))
+
+    @property
     def severity(self) -> float:
-        worst = max(self.invalid, self.strangers, float(self.probes.max(initial=0)))
-        return np.inf if self.stuck else worst
+        return max(self.invalid, self.misfit)
+
+    @property
+    def failed(self) -> list[str]:
+        """The checks that failed. When they grow in number, there is a new fault."""
+        names = [name for name in ("invalid", "misfit") if getattr(self, name) > 1]
+        return names + [f"stuck {column}" for column in self.stuck]
 
 
 class Watch:
@@ -57,41 +68,49 @@ class Watch:
         self._weights = np.reshape([probe.weights for probe in probes], (-1, self.lens.size))
         self._variances = np.reshape([probe.variances for probe in probes], (-1, len(zones)))
         self._tolerances = np.reshape([probe.tolerances for probe in probes], (-1, len(zones)))
-        self._stuck_below = np.square(reference.stuck_below)
+        self._stuck_below = reference.stuck_below
+        self._trifles = self._tolerances @ self._species_of_zone
+        self._zone_count = zones.shape[1]
 
     def window(self, sums: Floats) -> Window:
         end = 2 + self.lens.size
         return Window(sums[:2], sums[2:end], sums[end:].reshape(self._side, self._side))
 
-    def sums(self, grains: np.ndarray, cells: Cells) -> Floats:
-        """What these watched grains add to a window."""
-        count, finite = len(grains), np.isfinite(grains)
-        if not finite.all():
-            valid = finite.all(axis=1)
-            grains, cells = grains[valid], cells[valid]
+    def sums(self, grains: np.ndarray, cells: Cells, cuts: list[int]) -> list[Floats]:
+        """What these watched grains add to a window, for each part between `cuts`."""
         points = self.lens.points(grains)
-        signs = self.lens.signs(points, cells) @ points[0]
-        moments = np.einsum("in,jn->ij", points, points).ravel()
-        return np.concatenate([(count, count - len(grains)), signs, moments])
+        signs, found = self.lens.signs(points, cells), []
+        for start, stop in pairwise([0, *cuts, len(cells)]):
+            own = points[:, start:stop]
+            moments = (own @ own.T).ravel()
+            counts = stop - start, stop - start - moments[0]
+            found.append(np.concatenate([counts, signs[:, start:stop] @ own[0], moments]))
+        return found
 
-    def judge(self, sums: Floats) -> Findings:
-        """A change must be both too large to be a trifle and too large to be chance."""
+    def judge(self, sums: Floats) -> Findings | None:
+        """What is wrong, if anything: too large to be a trifle, and too large to be chance."""
         counts, signs, moments = self.window(sums)
         count, invalid = counts.tolist()
-        valid, invalid = count - invalid, invalid / max(INVALID_SHARE * count, 10)
-        if valid < FEWEST:
-            return Findings(invalid, 0, np.zeros(0), np.zeros(0), [])
-        means = signs / valid
-        mix = self._species_of_zone @ means[: self._species_of_zone.shape[1]]
-        errors = np.sqrt(self._variances @ (mix / valid + mix * mix / self._sizes) + 1e-18)
-        readings = np.abs(self._weights @ means)
-        probes = readings / np.maximum(self._tolerances @ mix, _SIGMAS * errors)
+        valid, invalid = count - invalid, invalid / max(INVALID_SHARE * count, _FEW)
+        readings, zones = np.abs(self._weights @ signs), signs[: self._zone_count]
+        trifles, stuck = self._trifles @ zones, self._stuck(moments)
+        calm = not stuck and signs[-1] <= STRANGER_SHARE * valid and (readings <= trifles).all()
+        if calm or valid < FEWEST:
+            return Findings(invalid, 0, np.zeros(0), np.zeros(0), []) if invalid > 1 else None
+        mix = self._species_of_zone @ zones
+        errors = np.sqrt(self._variances @ (mix + mix * mix / self._sizes) + 1e-18)
+        probes = readings / np.maximum(trifles, _SIGMAS * errors)
         usual = float(self._strangers @ mix)
-        strangers = means[-1] / (
-            usual + max(STRANGER_SHARE, _SIGMAS * (usual / valid) ** 0.5, 8 / valid)
-        )
-        squares = moments.diagonal()[1:] / valid
-        # Far from the centre, rounding alone leaves a variance.
-        still = squares * (1 - 1e-12) - (moments[0, 1:] / valid) ** 2 < self._stuck_below
-        stuck = np.flatnonzero(still & (self._stuck_below > 0)).tolist()
-        return Findings(invalid, float(strangers), probes, readings / errors, stuck)
+        strangers = signs[-1] / (usual + max(STRANGER_SHARE * valid, _SIGMAS * usual**0.5, _FEW))
+        findings = Findings(invalid, float(strangers), probes, readings / errors, stuck)
+        return findings if findings.severity > 1 else None
+
+    def _stuck(self, moments: Floats) -> list[int]:
+        (count, *sums), squares = moments[0].tolist(), moments.diagonal()[1:].tolist()
+        return [
+            column
+            for column, least in enumerate(self._stuck_below)
+            # Far from the centre, rounding alone leaves a variance.
+            if least
+            and count * squares[column] * (1 - 1e-12) - sums[column] ** 2 < (least * count) ** 2
+        ]

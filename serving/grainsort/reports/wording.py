@@ -37,11 +37,8 @@ def headline(lot: Lot) -> Headline:
         lines = [f"At {alarm.grain_count:,} grains: {alarm.message}" for alarm in lot.alarms]
         return Headline("bad", "Alarm: no purity or grade", lines)
     if not lot.purity:
-        return Headline(
-            "plain",
-            "No purity yet" if lot.state == "open" else "No purity",
-            [_sentence(lot.withheld)],
-        )
+        title = "No purity yet" if lot.state == "open" else "No purity"
+        return Headline("plain", title, [_sentence(lot.withheld), f"No grade: {lot.ungraded}."])
     if not (grade := lot.grade):
         return Headline("plain", "No grade", [_sentence(lot.ungraded)])
     lines = [
