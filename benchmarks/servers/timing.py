@@ -2,14 +2,14 @@
 
 import os
 import time
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 
+from grainsort_models import SIMULATED_WHEAT
 from grainsort_training import simulate
 
-MODEL = Path(os.environ.get("MODEL") or str(files("grainsort_models") / "simulated-wheat.onnx"))
+MODEL = Path(os.environ.get("MODEL") or SIMULATED_WHEAT)
 CHUTE = 30_000
 """Grains a second."""
 

@@ -49,6 +49,7 @@ def awkward_echo(far, window, total, reason):
                     peer.send_data(1, event.data[start : start + 333], pad_length=start % 7)
                 if (echoed := echoed + len(event.data)) == total:
                     peer.max_outbound_frame_size = 16_384  # So that the trailers take two frames.
+                    peer.streams[1].max_outbound_frame_size = 16_384
                     trailers = [("grpc-status", "9"), ("grpc-message", reason)]
                     peer.send_headers(1, trailers, end_stream=True)
         far.sendall(peer.data_to_send())
@@ -62,14 +63,14 @@ def test_messages_survive_any_windows_and_framing(window, ends):
     messages = [random.bytes(size) for size in (10, 0, 1, 16_379, 16_380, 70_000, 3)]
     total = sum(5 + len(message) for message in messages)
     with ThreadPoolExecutor(1) as pool, closing(line):
-        pongs = pool.submit(awkward_echo, far, window, total, "%C3%86" * 6000)
+        pongs = pool.submit(awkward_echo, far, window, total, "%C3%86" * 5000)
         for group in messages[:1], messages[1:3], messages[3:]:
             for message in group:
                 line.send(message)
             assert [line.receive(soon()) for _ in group] == group
         with pytest.raises(CallEnded) as end:
             line.receive(soon())
-    assert end.value.args == (StatusCode.FAILED_PRECONDITION, "Æ" * 6000)
+    assert end.value.args == (StatusCode.FAILED_PRECONDITION, "Æ" * 5000)
     assert pongs.result() == 1
 
 

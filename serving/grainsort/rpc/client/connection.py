@@ -18,6 +18,7 @@ from grainsort.rpc.tls import Tls
 from grainsort.rpc.transport import CLIENT_OPTIONS, connect_unix, locate
 from grainsort.v1.sorter_pb2_grpc import SorterServiceStub
 
+_SERVICE = "/grainsort.v1.SorterService"
 _PAUSE_SECONDS = 0.02
 
 T = TypeVar("T")
@@ -34,6 +35,7 @@ class Connection:
         else:
             self.channel = grpc.insecure_channel(address, CLIENT_OPTIONS)
         self.stub = SorterServiceStub(self.channel)
+        self.classify: Callable[..., bytes] = self.channel.unary_unary(f"{_SERVICE}/Classify")
 
     def call(self, method: Callable[..., T], request: Any, timeout: float, patience: float) -> T:
         """Call within `timeout` seconds, trying for `patience` seconds to reach a server."""
@@ -53,8 +55,8 @@ class Connection:
             raise error_of(code, detail, self.address) from None
         time.sleep(seconds)
 
-    def dial(self, path: str, deadline: float) -> Line:
-        """Start a streaming call."""
+    def dial(self, deadline: float) -> Line:
+        """Start a ClassifyStream call."""
         connected: Future[socket.socket] = Future()
 
         def connect() -> None:
@@ -67,7 +69,8 @@ class Connection:
         threading.Thread(target=connect, daemon=True).start()
         authority = "localhost" if isinstance(self._place, Path) else self.address
         headers = {":scheme": "https" if self._tls else "http", ":authority": authority}
-        return Line(connected.result(deadline - time.monotonic()), headers | {":path": path})
+        headers[":path"] = f"{_SERVICE}/ClassifyStream"
+        return Line(connected.result(deadline - time.monotonic()), headers)
 
     def _connect(self) -> socket.socket:
         if isinstance(self._place, Path):

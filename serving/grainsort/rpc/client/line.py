@@ -52,9 +52,10 @@ class Line:
         block = hpack.Encoder().encode([*headers.items(), *fixed.items()])
         self._queue(_HEADERS, _END_HEADERS, _STREAM, block)
 
-    def send(self, message: bytes) -> None:
-        """Queue a message. It leaves during `receive`."""
-        self._unsent.append(memoryview(_MESSAGE.pack(len(message)) + message))
+    def send(self, *parts: bytes | memoryview) -> None:
+        """Queue the message that these make up. It leaves during `receive`."""
+        size = sum([memoryview(part).nbytes for part in parts])
+        self._unsent.append(memoryview(b"".join([_MESSAGE.pack(size), *parts])))
 
     def receive(self, deadline: float) -> bytes:
         """The next message, or OSError by `deadline` on the monotonic clock, or `CallEnded`."""
@@ -63,7 +64,7 @@ class Line:
             if len(self._messages) >= _MESSAGE.size:
                 end = _MESSAGE.size + _MESSAGE.unpack_from(self._messages)[0]
                 if len(self._messages) >= end:
-                    return _take(self._messages, end)[_MESSAGE.size :]
+                    return _take(self._messages, end, _MESSAGE.size)
             word, flags, stream = _FRAME.unpack(self._read(_FRAME.size, deadline))
             try:
                 self._handle(word & 0xFF, flags, stream, self._read(word >> 8, deadline))
@@ -133,9 +134,9 @@ class Line:
         return self._socket
 
 
-def _take(buffer: bytearray, size: int) -> bytes:
-    taken = bytes(memoryview(buffer)[:size])
-    del buffer[:size]
+def _take(buffer: bytearray, end: int, start: int = 0) -> bytes:
+    taken = bytes(memoryview(buffer)[start:end])
+    del buffer[:end]
     return taken
 
 

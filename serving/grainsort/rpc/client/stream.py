@@ -11,10 +11,7 @@ import grpc
 from grainsort.model.verdicts import Grains, Verdicts, as_grains
 from grainsort.rpc.client.connection import Connection
 from grainsort.rpc.client.line import CallEnded, Line
-from grainsort.rpc.client.sender import Sender, join, split, verdicts_for
-from grainsort.v1.sorter_pb2 import ClassifyResponse
-
-_PATH = "/grainsort.v1.SorterService/ClassifyStream"
+from grainsort.rpc.client.sender import Request, Sender, join, split
 
 
 class Stream:
@@ -24,7 +21,7 @@ class Stream:
         self._connection, self._feature_names, self._lot = connection, feature_names, lot
         self._sender = Sender(feature_names)
         self._line: Line | None = None
-        self._unanswered: deque[tuple[bytes, int, int]] = deque()  # Message, sequence, grains.
+        self._unanswered: deque[Request] = deque()
         self._turn = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -53,10 +50,9 @@ class Stream:
     def send(self, grains: Grains) -> None:
         """Queue a batch that is within the limit. It leaves with the next `receive`."""
         request = self._sender.request(grains, self._lot)
-        message = request.SerializeToString()
-        self._unanswered.append((message, request.sequence, len(grains)))
+        self._unanswered.append(request)
         if self._line:
-            self._line.send(message)
+            self._line.send(request.head, grains.data)
 
     def receive(self) -> Verdicts:
         """Wait for the oldest unanswered batch, sending them all again if the connection drops."""
@@ -73,15 +69,14 @@ class Stream:
             self._hang_up()
             # The server drops a line that lies idle, so the first new try comes at once.
             self._connection.retry_or_raise(code, detail, deadline, pause=redialled)
-        _, sequence, count = self._unanswered[0]
-        verdicts = verdicts_for(sequence, count, ClassifyResponse.FromString(answer))
+        verdicts = self._unanswered[0].verdicts(answer)
         self._unanswered.popleft()
         return verdicts
 
     def _dial(self, deadline: float) -> Line:
-        line = self._line = self._connection.dial(_PATH, deadline)
-        for message, _, _ in self._unanswered:
-            line.send(message)
+        line = self._line = self._connection.dial(deadline)
+        for request in self._unanswered:
+            line.send(request.head, request.grains.data)
         return line
 
     def _hang_up(self) -> None:

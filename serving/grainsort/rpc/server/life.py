@@ -70,7 +70,7 @@ async def serve(
         )
         address = _bind(server, address, credentials)
         stop = _handle_signals(servicer)
-        gc.freeze()  # Or a full collection would go through every module, and miss the ejector.
+        _settle_memory()
         await server.start()
         stack.push_async_callback(server.stop, DRAIN_SECONDS)
         _log.info("sorting with %s (model %s); lots are in %s", model, sorter.sha256[:12], state)
@@ -91,6 +91,12 @@ def _bind(server: grpc.aio.Server, address: str, credentials: grpc.ServerCredent
     except RuntimeError:
         raise InputError(f"cannot listen on {address}") from None
     return address if address.startswith("unix:") else f"{address.rpartition(':')[0]}:{port}"
+
+
+def _settle_memory() -> None:
+    gc.freeze()  # Or a full collection would go through every module, and miss the ejector.
+    # Having freed one block this large, glibc reuses smaller ones, and no longer maps each anew.
+    bytes(8 * 2**20)
 
 
 def _handle_signals(servicer: Servicer) -> asyncio.Event:
