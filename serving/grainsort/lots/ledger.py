@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 
 from grainsort.errors import InputError
-from grainsort.lots.batch import Batch
 from grainsort.lots.keeper import Keeper
 from grainsort.lots.lot import (
     UNASSIGNED,
@@ -19,7 +18,7 @@ from grainsort.lots.record import Record
 from grainsort.lots.store import StoreError
 from grainsort.lots.tally import Tally
 from grainsort.model.sorter import Sorter
-from grainsort.model.verdicts import Verdicts
+from grainsort.model.verdicts import Grains, Verdicts
 from grainsort.purity import Terms
 
 MAX_OPEN_LOTS = 1024
@@ -51,13 +50,15 @@ class Ledger:
         lot = self._open.get(lot_id)
         return lot.sorter if lot else self.sorter
 
-    async def sort(self, batch: Batch) -> tuple[Verdicts, bool]:
+    def sort(
+        self, lot_id: str, grains: Grains, sender: int, sequence: int
+    ) -> tuple[Verdicts, bool]:
         """Sort, count and store a batch. Also says whether it had been counted before."""
-        verdicts = await batch.under_way if batch.under_way else None
-        lot = self._open.get(batch.lot_id) or self._open_on_first_use(batch.lot_id)
-        if verdicts is None or lot.sorter is not batch.sorter:  # A reload can come in between.
-            verdicts = lot.sorter.classify(batch.grains)
-        if new := lot.count(batch, verdicts):
+        if bool(sender) != bool(sequence):
+            raise InputError("give both sender and sequence, each from 1 up, or neither")
+        lot = self._open.get(lot_id) or self._open_on_first_use(lot_id)
+        verdicts = lot.sorter.classify(grains)
+        if new := lot.count(grains, verdicts, sender, sequence):
             self._keeper.keep(lot.record)
         return verdicts, not new
 

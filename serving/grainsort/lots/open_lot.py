@@ -3,12 +3,11 @@
 import asyncio
 from datetime import UTC, datetime
 
-from grainsort.lots.batch import Batch
 from grainsort.lots.receipts import Receipts
 from grainsort.lots.record import Record
 from grainsort.lots.tally import Tally
 from grainsort.model.sorter import Sorter
-from grainsort.model.verdicts import Verdicts
+from grainsort.model.verdicts import Grains, Verdicts
 
 
 class OpenLot:
@@ -17,11 +16,11 @@ class OpenLot:
         self.receipts = Receipts(record.receipts)
         self._tally = Tally(sorter.card, record.tally)
 
-    def count(self, batch: Batch, verdicts: Verdicts) -> bool:
+    def count(self, grains: Grains, verdicts: Verdicts, sender: int, sequence: int) -> bool:
         """Add a batch to the record, unless it is there already, and say whether it was new."""
-        if not self.receipts.enter(batch.sender, batch.sequence):
+        if not self.receipts.enter(sender, sequence):
             return False
-        self._tally.add(batch.grains, verdicts)
+        self._tally.add(grains, verdicts)
         asyncio.get_running_loop().call_soon(self._tally.digest)  # Once the answer has left.
         record = self.record
         record.tally, record.receipts = self._tally.to_bytes(), self.receipts.to_bytes()

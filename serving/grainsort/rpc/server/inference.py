@@ -5,7 +5,6 @@ from importlib.metadata import version
 import grpc
 
 from grainsort.errors import InputError
-from grainsort.lots.batch import Batch
 from grainsort.lots.ledger import Ledger
 from grainsort.model.file import INPUT
 from grainsort.rpc.server.calls import unary_calls
@@ -49,10 +48,9 @@ class Inference:
     async def ModelInfer(self, request: pb.ModelInferRequest) -> pb.ModelInferResponse:
         _check_model(request.model_name, request.model_version)
         lot_id, outputs = _lot_id(request), read_outputs(request)
-        sorter = self._ledger.sorter_of(lot_id)
-        grains = read_input(request, len(sorter.feature_names))
+        grains = read_input(request, len(self._ledger.sorter_of(lot_id).feature_names))
         numbers = _number(request, "sender"), _number(request, "sequence")
-        verdicts, _ = await self._ledger.sort(Batch(lot_id, grains, sorter, *numbers))
+        verdicts, _ = self._ledger.sort(lot_id, grains, *numbers)
         response = pb.ModelInferResponse(model_name=_NAME, model_version=_VERSION, id=request.id)
         write_outputs(response, outputs, verdicts, raw=bool(request.raw_input_contents))
         return response

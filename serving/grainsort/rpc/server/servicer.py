@@ -8,7 +8,6 @@ import grpc
 import msgspec
 
 from grainsort.errors import GrainsortError
-from grainsort.lots.batch import Batch
 from grainsort.lots.keeper import Keeper
 from grainsort.lots.ledger import Ledger
 from grainsort.lots.lot import Conflict, OverLimit
@@ -39,26 +38,26 @@ class Servicer:
         return grpc.method_handlers_generic_handler(SERVICE.full_name, calls)
 
     async def Classify(self, request: pb.ClassifyRequest) -> pb.ClassifyResponse:
-        return write_verdicts(request, *await self._ledger.sort(self._batch(request)))
+        ledger, lot_id = self._ledger, request.lot_id
+        grains = read_grains(request, ledger.sorter_of(lot_id).feature_names)
+        verdicts, repeated = ledger.sort(lot_id, grains, request.sender, request.sequence)
+        return write_verdicts(request, verdicts, repeated)
 
     async def ClassifyStream(self, requests: object, context: Context) -> None:
-        """It reads at most one batch ahead of its answers, so a stalled client stalls alone."""
         self._streams += 1
-        ahead = None
         try:
             if self._streams > MAX_STREAMS:
                 raise OverLimit(f"at most {MAX_STREAMS} streams can be open: close one first")
-            while arrival := await (ahead or self._read(context)):
-                request, batch = arrival
-                ahead = asyncio.create_task(self._read(context)) if batch.under_way else None
-                response = write_verdicts(request, *await self._ledger.sort(batch))
+            # Nothing more is read until the answer is on its way, so a stalled client stalls alone.
+            while isinstance(content := await context.read(), bytes):
+                if self.stopping:
+                    raise NoAnswer("the server is stopping")
+                response = await self.Classify(pb.ClassifyRequest.FromString(content))
                 await context.write(response.SerializeToString())
         except Exception as error:
             await refuse(error, context)
         finally:
             self._streams -= 1
-            if ahead:
-                ahead.cancel()
 
     async def GetModel(self, request: object) -> pb.GetModelResponse:
         return pb.GetModelResponse(model=self._describe_model())
@@ -94,19 +93,6 @@ class Servicer:
         number = self._ledger.close(request.lot_id)
         # A caller that gives up must not leave a closed lot without its fixed figures.
         return pb.CloseLotResponse(lot=await asyncio.shield(self._fix(number, request.lot_id)))
-
-    async def _read(self, context: Context) -> tuple[pb.ClassifyRequest, Batch] | None:
-        if not isinstance(content := await context.read(), bytes):
-            return None
-        if self.stopping:
-            raise NoAnswer("the server is stopping")
-        request = pb.ClassifyRequest.FromString(content)
-        return request, self._batch(request)
-
-    def _batch(self, request: pb.ClassifyRequest) -> Batch:
-        sorter = self._ledger.sorter_of(lot_id := request.lot_id)
-        grains = read_grains(request, sorter.feature_names)
-        return Batch(lot_id, grains, sorter, request.sender, request.sequence)
 
     async def _fix(self, number: int, lot_id: str) -> pb.Lot:
         lot = await self._assessor.lot(lot_id)
