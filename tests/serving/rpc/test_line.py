@@ -66,7 +66,7 @@ def test_messages_survive_any_windows_and_framing(window, ends):
         pongs = pool.submit(awkward_echo, far, window, total, "%C3%86" * 5000)
         for group in messages[:1], messages[1:3], messages[3:]:
             for message in group:
-                line.send(message)
+                line.send(message[:2], memoryview(message[2:]))
             assert [line.receive(soon()) for _ in group] == group
         with pytest.raises(CallEnded) as end:
             line.receive(soon())
@@ -76,7 +76,7 @@ def test_messages_survive_any_windows_and_framing(window, ends):
 
 def test_a_silent_peer_costs_only_the_deadline(ends):
     line, _ = ends
-    line.send(bytes(2**20))
+    line.send(b"", memoryview(bytes(2**20)))
     with pytest.raises(TimeoutError):
         line.receive(soon(0.05))
 

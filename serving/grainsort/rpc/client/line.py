@@ -21,6 +21,7 @@ _ENABLE_PUSH, _INITIAL_WINDOW, _MAX_FRAME = 2, 4, 5
 _CONNECTION, _STREAM = 0, 1
 _DEFAULT_WINDOW, _DEFAULT_MAX_FRAME = 65_535, 16_384
 _OUR_WINDOW = 2**24
+_WORTH_A_WRITE = 2**16  # Bytes. Fewer are copied to their neighbours, which is quicker.
 
 _FRAME = struct.Struct(">IBI")  # Length and type in one word, flags, stream.
 _SETTING = struct.Struct(">HI")
@@ -40,7 +41,7 @@ class Line:
         self._unsent: deque[memoryview] = deque()
         self._windows = {_CONNECTION: _DEFAULT_WINDOW, _STREAM: _DEFAULT_WINDOW}
         self._settings = {_INITIAL_WINDOW: _DEFAULT_WINDOW, _MAX_FRAME: _DEFAULT_MAX_FRAME}
-        self._outgoing: list[bytes | memoryview] = [_PREFACE]
+        self._outgoing = bytearray(_PREFACE)
         self._incoming, self._messages = bytearray(), bytearray()
         self._header_block, self._decoder = b"", hpack.Decoder()
         self._owed = 0  # Bytes taken from the server's windows, and not yet given back.
@@ -52,10 +53,13 @@ class Line:
         block = hpack.Encoder().encode([*headers.items(), *fixed.items()])
         self._queue(_HEADERS, _END_HEADERS, _STREAM, block)
 
-    def send(self, *parts: bytes | memoryview) -> None:
+    def send(self, head: bytes, rest: memoryview) -> None:
         """Queue the message that these make up. It leaves during `receive`."""
-        size = sum([memoryview(part).nbytes for part in parts])
-        self._unsent.append(memoryview(b"".join([_MESSAGE.pack(size), *parts])))
+        head = _MESSAGE.pack(len(head) + rest.nbytes) + head
+        if rest.nbytes < _WORTH_A_WRITE:
+            self._unsent.append(memoryview(head + rest))
+        else:
+            self._unsent += memoryview(head), rest.cast("B")
 
     def receive(self, deadline: float) -> bytes:
         """The next message, or OSError by `deadline` on the monotonic clock, or `CallEnded`."""
@@ -102,8 +106,8 @@ class Line:
             raise ConnectionError("the stream was reset")
         # GOAWAY needs no more than the status or the closed connection that follows it.
 
-    def _queue(self, kind: int, flags: int, stream: int, body: bytes | memoryview) -> None:
-        self._outgoing += _FRAME.pack(len(body) << 8 | kind, flags, stream), body
+    def _queue(self, kind: int, flags: int, stream: int, body: bytes) -> None:
+        self._outgoing += _FRAME.pack(len(body) << 8 | kind, flags, stream) + body
 
     def _flush(self, deadline: float) -> None:
         """Write all that the server has room for."""
@@ -113,12 +117,20 @@ class Line:
             if len(part) > room:
                 unsent.appendleft(part[room:])
                 part = part[:room]
-            self._queue(_DATA, 0, _STREAM, part)
             windows[_CONNECTION] -= len(part)
             windows[_STREAM] -= len(part)
+            self._outgoing += _FRAME.pack(len(part) << 8 | _DATA, 0, _STREAM)
+            if len(part) < _WORTH_A_WRITE:
+                self._outgoing += part
+            else:
+                self._write(deadline)
+                self._wait_until(deadline).sendall(part)
         if self._outgoing:
-            self._wait_until(deadline).sendall(b"".join(self._outgoing))
-            self._outgoing.clear()
+            self._write(deadline)
+
+    def _write(self, deadline: float) -> None:
+        self._wait_until(deadline).sendall(self._outgoing)
+        self._outgoing.clear()
 
     def _read(self, size: int, deadline: float) -> bytes:
         while len(self._incoming) < size:

@@ -16,7 +16,7 @@ from grainsort.rpc.client.sender import join, split
 from grainsort.rpc.client.stream import Stream
 
 _IN_FLIGHT = 4
-_MERGED_GRAINS = 16_384  # No more are drawn from the source while this many wait.
+_MERGED_GRAINS = 32_768  # No more are drawn from the source while this many wait.
 _MERGED_BATCHES = 256
 
 
