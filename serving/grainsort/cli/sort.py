@@ -58,9 +58,8 @@ def sort(
         counts = replay(table, sorter.feature_names, partial(map, sorter.classify), out)
     else:
         with connect(timeout=_PATIENCE) as client:
-            # A lot's counts cannot be taken back, so no grain is sent before all are read.
             classify = partial(client.classify_batches, lot=lot)
-            counts = replay(table, client.model().feature_names, classify, out, whole=True)
+            counts = replay(table, client.model().feature_names, classify, out, into_lot=True)
 
     if as_json:
         click.echo(json.dumps(asdict(counts)))

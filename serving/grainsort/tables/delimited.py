@@ -3,7 +3,7 @@
 import csv
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from gzip import BadGzipFile
 from pathlib import Path
@@ -86,6 +86,8 @@ class Delimited(Table):
 
     def _cells(self, block: bytes, row: int) -> pl.DataFrame:
         """Every cell of a block as text. `row` is the number of its first."""
+        if block.count(b"\n") * len(self.names) > 8 * max(len(block), BLOCK):
+            raise self.error("from here on, most rows are empty or cut short; delete them", row)
         try:
             piece = self._parse(block, dict.fromkeys(range(len(self.names)), pl.String()))
         except pl.exceptions.PolarsError:
@@ -100,7 +102,7 @@ class Delimited(Table):
         return piece.drop(spare)
 
     def _parse(
-        self, block: bytes, kinds: dict[int, pl.DataType], decimal_comma: bool = False
+        self, block: bytes, kinds: Mapping[int, pl.DataType], decimal_comma: bool = False
     ) -> pl.DataFrame:
         """The columns in `kinds`, and a spare one past the last that catches rows too long."""
         spare = len(self.names)

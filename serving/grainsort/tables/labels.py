@@ -30,7 +30,7 @@ def label_columns(tables: Sequence[Table], label: str | None) -> list[int | None
     raise table.error(
         f"there is no label column (one named {', '.join(LABELS[:-1])} or {LABELS[-1]}); name it "
         "with --label, or give an unlabelled file for each species, such as wheat.csv "
-        f"rye.csv. The columns are {listing(filter(None, table.names))}"
+        f"rye.csv. {table.columns_found()}"
     )
 
 
@@ -71,7 +71,9 @@ class Codebook:
             for cell in new.sort("n", key(column), descending=[True, False])[:, 0]:
                 self._spellings[cell] = self._code(cell)
             places = written.cast(pl.Enum(list(self._spellings)))
-        return np.array(list(self._spellings.values()), np.int32).take(places.to_physical().to_numpy())
+        return np.array(list(self._spellings.values()), np.int32).take(
+            places.to_physical().to_numpy()
+        )
 
     def _code(self, cell: str) -> int:
         name = _spelling(cell)

@@ -1,6 +1,7 @@
 """A table through a sorter, and out again with a verdict on each row."""
 
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from grainsort.errors import GrainsortError
 from grainsort.model.verdicts import Grains, Verdicts
 from grainsort.tables.batches import feature_columns, grains_of
 from grainsort.tables.formats import open_table
@@ -43,19 +45,28 @@ def replay(
     classify: Classify,
     out: Path | None = None,
     *,
-    whole: bool = False,
+    into_lot: bool = False,
 ) -> Counts:
-    """Sort every row. With `whole`, `classify` sees no grain unless all of them could be read."""
+    """Sort every row. A lot's counts are for good, so it gets no grain until all are read."""
     table = open_table(path)
     columns = feature_columns(table, feature_names)
-    grains = (features for _, features in grains_of(table, columns))
+    grains: Iterator[Grains] = (features for _, features in grains_of(table, columns))
+    if into_lot or (out and out.suffix.lower() == ".xlsx"):  # A sheet is slow to overfill.
+        grains = _held_back(grains, out)
     counts = Counts()
-    verdicts = map(counts.add, classify(_held_back(grains, out) if whole else grains))
-    if out:
-        _write(out, table, columns, prefetched(verdicts))
-    else:
-        for _ in verdicts:
-            pass
+    verdicts = map(counts.add, classify(grains))
+    try:
+        if out:
+            _write(out, table, columns, prefetched(verdicts))
+        else:
+            deque(verdicts, maxlen=0)
+    except GrainsortError as error:
+        if not (into_lot and counts.grain_count):
+            raise
+        raise GrainsortError(
+            f"{error}. The lot already counts at least {counts.grain_count:,} of the table's "
+            "grains, so sort it again into a new lot"
+        ) from None
     return counts
 
 

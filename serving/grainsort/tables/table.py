@@ -52,10 +52,13 @@ class Table(ABC):
         spellings = {folded: self.names[at[0]] for folded, at in self._places.items()}
         nearest = difflib.get_close_matches(fold(name), spellings, 1, cutoff=0.5)
         hint = f" (the nearest is {quote(spellings[nearest[0]])})" if nearest else ""
-        raise self.error(
-            f"there is no column {quote(name)}{hint}; {fix}. "
-            f"The columns are {listing(spellings.values())}"
-        )
+        raise self.error(f"there is no column {quote(name)}{hint}; {fix}. {self.columns_found()}")
+
+    def columns_found(self) -> str:
+        found = listing(filter(None, self.names))
+        if len(self.names) == 1:
+            return f"The only column is {found}: separate columns by commas, semicolons or tabs"
+        return f"The columns are {found}"
 
     def measurements(self, piece: pl.DataFrame, columns: Sequence[int]) -> NDArray[np.float32]:
         """(rows, columns), NaN where a value is missing. Text is an error."""
@@ -88,7 +91,8 @@ class Table(ABC):
         for column in last.select(pl.col(pl.String)):
             end = column.tail(_FOOTER)
             for at in end.str.contains(_SUMMARY).arg_true():
-                if (column == end[at]).sum() == 1:
+                # Seen more often, or among few rows, "average" may well be a grade.
+                if (column == end[at]).sum() == 1 and len(last) > 3 * _FOOTER:
                     problem = f"{quote(end[at])} begins a summary, not a grain; delete those rows"
                     raise self.error(problem, last[ROW].tail(_FOOTER)[at])
 

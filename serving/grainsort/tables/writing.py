@@ -16,7 +16,7 @@ from typing import Any
 import polars as pl
 
 from grainsort import formulas
-from grainsort.errors import InputError
+from grainsort.errors import GrainsortError, InputError
 from grainsort.files import replacing
 from grainsort.names import fold
 from grainsort.tables.cells import Mark
@@ -55,14 +55,17 @@ def write_pieces(
     path: Path, names: Sequence[str], pieces: Iterable[pl.DataFrame], style: Style
 ) -> None:
     check_format(path)
-    with replacing(path) as draft:
-        match path.suffix.lower():
-            case ".parquet":
-                _parquet(draft, names, pieces)
-            case ".xlsx":
-                _workbook(draft, names, pieces, style.mark, path)
-            case _:
-                _delimited(draft, names, pieces, style, path)
+    try:
+        with replacing(path) as draft:
+            match path.suffix.lower():
+                case ".parquet":
+                    _parquet(draft, names, pieces)
+                case ".xlsx":
+                    _workbook(draft, names, pieces, style.mark, path)
+                case _:
+                    _delimited(draft, names, pieces, style, path)
+    except OSError as error:
+        raise GrainsortError(f"cannot write {path}: {error}") from None
 
 
 def _delimited(
@@ -107,9 +110,10 @@ def _workbook(
 
     # Not 007, nor a bar code with more digits than a spreadsheet keeps.
     number = re.compile(rf"-?(0|[1-9][0-9]{{0,14}})([{mark}][0-9]+)?")
-    with xlsxwriter.Workbook(draft, {"constant_memory": True}) as book:
+    rows = (row for piece in pieces for row in piece.iter_rows())
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        book = xlsxwriter.Workbook(draft, {"constant_memory": True, "tmpdir": folder})
         sheet = book.add_worksheet()
-        rows = (row for piece in pieces for row in piece.iter_rows())
         for at, row in enumerate(chain([names], rows)):
             check_format(path, at)
             for column, cell in enumerate(row):
@@ -119,6 +123,10 @@ def _workbook(
                     sheet.write(at, column, cell)
                 elif cell is not None:
                     sheet.write_string(at, column, str(cell))  # Never a formula or a link.
+        try:
+            book.close()
+        except xlsxwriter.exceptions.XlsxFileError as error:
+            raise OSError(error) from None
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:

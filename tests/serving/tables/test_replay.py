@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 from python_calamine import load_workbook
 
-from grainsort import InputError, Sorter
+from grainsort import GrainsortError, InputError, Sorter
 from grainsort.tables import read_labelled, write_table, writing
 from grainsort.tables.replay import replay
 
@@ -53,8 +53,8 @@ def cells(path, **dialect):
         return list(csv.reader(file, **dialect))
 
 
-@pytest.mark.parametrize("whole", [False, True])
-def test_verdicts_line_up_with_the_rows(sort, sorter, grains, rows, saved, small_blocks, whole):
+@pytest.mark.parametrize("lot", [False, True])
+def test_verdicts_line_up_with_the_rows(sort, sorter, grains, rows, saved, small_blocks, lot):
     expected = sorter.classify(grains[::20])
     verdicts = np.where(expected.accepted, "accepted", "rejected").tolist()
     assert set(verdicts) == {"accepted", "rejected"}
@@ -63,7 +63,7 @@ def test_verdicts_line_up_with_the_rows(sort, sorter, grains, rows, saved, small
     kept = [row[:7] for row in rows]
     rows[50:50] = [[]] * 600 + [[""] * 8]
 
-    written = cells(sort(saved(), "out.csv", whole=whole))
+    written = cells(sort(saved(), "out.csv", into_lot=lot))
     assert [row[:7] for row in written] == kept
     assert [row[8] for row in written] == ["verdict", *verdicts]
     scores = np.where(np.equal(verdicts, "invalid"), np.nan, expected.scores)
@@ -127,6 +127,15 @@ def test_a_table_that_grows_meanwhile_is_refused(sorter, saved, tmp_path):
 
     with pytest.raises(InputError, match="changed while"):
         replay(path, sorter.feature_names, classify, tmp_path / "out.csv")
+
+
+def test_a_failure_midway_says_that_the_lot_has_grains(sorter, saved):
+    def classify(batches):
+        yield sorter.classify(next(batches))
+        raise GrainsortError("the service has gone")
+
+    with pytest.raises(GrainsortError, match=r"has gone\. The lot already counts at least 100 "):
+        replay(saved(), sorter.feature_names, classify, into_lot=True)
 
 
 def test_too_many_rows_for_a_sheet_are_refused(sort, saved, monkeypatch):
