@@ -1,7 +1,7 @@
 """The paper's experiments on simulated and real cereals: the tables of docs/study.md.
 
 `study.py runs` times ten runs of each on one split, as `grainsort study` makes them.
-`study.py claims` compares them in pairs over ten splits. With no argument, both.
+`study.py claims` compares the recipes in pairs over ten splits. With no argument, both.
 """
 
 import sys
@@ -14,11 +14,11 @@ from scipy import stats
 
 from grainsort.tables import read_labelled
 from grainsort_training.paper.experiments import GENETIC
-from grainsort_training.paper.findings import pair
 from grainsort_training.paper.sets import Rates
-from grainsort_training.paper.split import Split, simulated_table, split
-from grainsort_training.paper.study import EXPERIMENTS, Result, conduct, median
 from grainsort_training.settings import Settings
+from grainsort_training.study.findings import pair
+from grainsort_training.study.runs import EXPERIMENTS, Result, conduct, median
+from grainsort_training.study.split import Split, simulated_table, split
 
 SPLITS = range(1, 11)
 # Each experiment beside the one that it varies.
@@ -30,8 +30,7 @@ BASELINES = {
     "paper-hillclimb": "paper-penalty",
     "paper-uniform-init": "paper-penalty",
     "paper-combined": "backprop",
-    **{name: "backprop-plain" for name in EXPERIMENTS if name.startswith("backprop")},
-    "backprop-plain": "",
+    "backprop": "",
     "default": "backprop",
 }
 
@@ -50,8 +49,7 @@ def sets(source: str, seed: int) -> Split:
 
 def runs(source: str) -> None:
     grains, rows, seconds = sets(source, 0), [], {}
-    for name in ("paper-hillclimb", "backprop-plain", "default"):  # Load the compiled kernels.
-        conduct(name, grains, 1, 0)
+    conduct("paper-hillclimb", grains, 1, 0)  # Loads the compiled kernels.
     for name, experiment in EXPERIMENTS.items():
         start = time.perf_counter()
         result = conduct(name, grains, 10, 0)
@@ -63,18 +61,18 @@ def runs(source: str) -> None:
                 pair(result.runs[result.best].tested, "none"),
                 pair(result.third[result.best]),
                 pair(median(result.third)),
-                f"{seconds[name]:.1f}",
+                pair(median(result.levelled)),
             ]
         )
     print(f"## Ten runs, {source}\n")
-    table(["Experiment", "Paper", "Optimistic", "Third set", "Median", "Seconds for ten"], rows)
+    table(["Experiment", "Paper", "Optimistic", "Third set", "Median", "Levelled"], rows)
     seven = sum(seconds[name] for name in GENETIC)
     print(f"The seven genetic experiments: {seven:.0f} s. All: {sum(seconds.values()):.0f} s.\n")
 
 
 def claims(source: str) -> None:
     """Runs on one split share its grains, so it is the splits that count as repeats."""
-    results: dict[str, list[Result]] = {name: [] for name in EXPERIMENTS}
+    results: dict[str, list[Result]] = {name: [] for name in BASELINES}
     for seed in SPLITS:
         grains = sets(source, seed)
         for name, found in results.items():

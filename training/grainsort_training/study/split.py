@@ -35,7 +35,7 @@ class Split:
     test: GrainSet
     third: GrainSet
     feature_names: list[str]
-    logs: bool
+    scaling: Scaling
     notes: list[str]
 
     def training(self, sizes: Sizes) -> GrainSet:
@@ -75,7 +75,7 @@ def split(
     scaling = Scaling.fit(grains.features[parts[0]], wanted[parts[0]], choice.logs)
     task = Task(scaling.apply(grains.features), wanted, grains.codes, decay=choice.decay)
     pool, test, third = (GrainSet.of(task, rows) for rows in parts)
-    return Split(pool, test, third, grains.feature_names, choice.logs, notes)
+    return Split(pool, test, third, grains.feature_names, scaling, notes)
 
 
 def simulated_table(seed: int) -> Labelled:

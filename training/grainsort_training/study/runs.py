@@ -11,10 +11,10 @@ from grainsort_training.arrays import Floats
 from grainsort_training.paper.experiments import BACKPROP, GENETIC, Experiment
 from grainsort_training.paper.sets import CRITERIA, LARGEST, GrainSet, Rates, Sizes
 from grainsort_training.paper.shortlist import Candidate, Run, Shortlist, merit
-from grainsort_training.paper.split import Split
 from grainsort_training.recipes import RECIPES
 from grainsort_training.search import cores, kernel
 from grainsort_training.settings import Settings
+from grainsort_training.study.split import Split
 
 _PROMISE = Settings(guarantee="pooled").promise
 
@@ -31,7 +31,7 @@ class DefaultRecipe:
     ) -> Run:
         search = RECIPES["default"].fit(training.task, rng)
         weights, last = search.weights.copy(), len(search.best_fitness) - 1
-        bar = threshold.bar(_unwanted_scores(weights, test), _PROMISE)
+        bar = threshold.bar(kernel.scores(weights, test.task.inputs[~test.task.wanted]), _PROMISE)
         weights[-1] += bar + 1e-5  # The grain that sets it stays rejected, however sums round.
         shortlist = Shortlist(training, test)
         shortlist.offer(weights[None], weights[None], training.rates(weights[None]), last)
@@ -58,7 +58,7 @@ class Result:
     third: list[Rates]
     """Each run's network on the third set."""
     levelled: list[Rates]
-    """The same, with the threshold moved to where the network rejects 99% of the test set."""
+    """The same behind the gate, with a threshold that rejects 99% of the test set."""
     seconds: list[float]
     """Processor time."""
 
@@ -104,15 +104,14 @@ def conduct(
 
 def levelled(weights: Floats, split: Split) -> Rates:
     """Networks stop at different points of the trade-off; this compares them at one."""
-    bar = np.quantile(_unwanted_scores(weights, split.test), CRITERIA.rejected, method="higher")
-    third = split.third.task
-    accepted = kernel.scores(weights, third.inputs) > bar
+    test, third = split.test.task, split.third.task
+    on_test, on_third = (
+        np.where(split.scaling.admits(inputs), kernel.scores(weights, inputs), -np.inf)
+        for inputs in (test.inputs, third.inputs)
+    )
+    accepted = on_third > np.quantile(on_test[~test.wanted], CRITERIA.rejected, method="higher")
     return Rates(float(accepted[third.wanted].mean()), float((~accepted[~third.wanted]).mean()))
 
 
 def median(rates: list[Rates]) -> Rates:
     return Rates(*np.median(rates, axis=0).tolist())
-
-
-def _unwanted_scores(weights: Floats, grains: GrainSet) -> Floats:
-    return kernel.scores(weights, grains.task.inputs[~grains.task.wanted])
