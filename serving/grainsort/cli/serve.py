@@ -1,6 +1,7 @@
 """`grainsort serve` and `grainsort reload`."""
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,8 +30,12 @@ def serve(model: Path, listen: str, state: Path, tls: "Tls | None", insecure: bo
     """Sort grains over gRPC with MODEL, and count them into lots."""
     # BLAS's threads would spin on the cores that sorting needs. This must precede NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    import asyncio
     import logging
+
+    if sys.platform == "win32":
+        from asyncio import run
+    else:
+        from uvloop import run
 
     from grainsort.rpc.server import life
 
@@ -39,7 +44,7 @@ def serve(model: Path, listen: str, state: Path, tls: "Tls | None", insecure: bo
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("grainsort").setLevel(logging.INFO)
-    asyncio.run(life.serve(model, listen, state, tls=tls, insecure=insecure, ready=ready))
+    run(life.serve(model, listen, state, tls=tls, insecure=insecure, ready=ready))
 
 
 @click.command()

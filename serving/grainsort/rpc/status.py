@@ -35,7 +35,8 @@ def status_of(error: GrainsortError) -> tuple[grpc.StatusCode, str]:
     return _CODES.get(type(error), grpc.StatusCode.INTERNAL), str(error)[:_MAX_DETAIL]
 
 
-def error_of(code: grpc.StatusCode, detail: str | None, address: str) -> Exception:
+def error_of(failure: grpc.RpcError, address: str) -> Exception:
+    code, detail = failure.code(), failure.details()
     if code in TRANSIENT or code == grpc.StatusCode.DEADLINE_EXCEEDED:
         return NoAnswer(f"no answer from a grainsort service at {address}: {detail}")
     if code in _ERRORS:

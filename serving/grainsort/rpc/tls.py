@@ -26,9 +26,9 @@ class Tls:
         ca, cert, key = self._read()
         return grpc.ssl_channel_credentials(ca, key, cert)
 
-    def for_socket(self) -> ssl.SSLContext:
+    def _read(self) -> list[bytes]:
+        # gRPC reports a bad file as a port that cannot be bound, or as a failed handshake.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.set_alpn_protocols(["h2"])
         try:
             context.load_verify_locations(self.ca)
         except OSError as error:
@@ -40,8 +40,4 @@ class Tls:
                 f"{self.cert} and {self.key} are not a readable PEM certificate and its "
                 f"unencrypted key: {error}"
             ) from None
-        return context
-
-    def _read(self) -> list[bytes]:
-        self.for_socket()  # It names a bad file, where gRPC reports only a failed handshake.
         return [Path(path).read_bytes() for path in (self.ca, self.cert, self.key)]

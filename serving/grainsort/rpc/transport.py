@@ -1,7 +1,5 @@
 """What both ends must agree on: how an address is written, and gRPC's settings."""
 
-import socket
-import sys
 from pathlib import Path
 
 from grainsort.errors import InputError
@@ -51,12 +49,3 @@ def locate(address: str) -> Path | tuple[str, int]:
     if not host or "/" in host or not (port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
         raise InputError(f"an address is HOST:PORT or unix:PATH, not {address!r}")
     return host.strip("[]"), int(port)
-
-
-def connect_unix(path: Path, timeout: float) -> socket.socket:
-    if sys.platform == "win32":
-        raise InputError("on Windows, give HOST:PORT: Python has no Unix sockets there")
-    with socket.socket(socket.AF_UNIX) as attempt:
-        attempt.settimeout(timeout)
-        attempt.connect(str(path))
-        return attempt.dup()

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import socket
-import ssl
 import subprocess
 import sys
 from functools import partial
@@ -186,11 +185,6 @@ def test_mutual_tls_admits_only_the_plants_certificates(serve, tmp_path, sorter,
     class Anonymous(Tls):
         def for_client(self):
             return grpc.ssl_channel_credentials(plant.cert_pem.bytes())
-
-        def for_socket(self):
-            context = ssl.create_default_context(cadata=plant.cert_pem.bytes().decode())
-            context.set_alpn_protocols(["h2"])
-            return context
 
     own = tls("server", plant, plant)
     server = serve(f"--tls-ca={own.ca}", f"--tls-cert={own.cert}", f"--tls-key={own.key}")

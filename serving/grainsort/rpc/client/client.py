@@ -13,7 +13,7 @@ from grainsort.model.verdicts import Verdicts, as_grains
 from grainsort.purity import Terms
 from grainsort.rpc.client.connection import Connection
 from grainsort.rpc.client.pipeline import pipeline
-from grainsort.rpc.client.sender import Sender, join, split
+from grainsort.rpc.client.sender import Sender, join, split, verdicts_for
 from grainsort.rpc.client.stream import Stream
 from grainsort.rpc.messages import read_lot, write_terms
 from grainsort.rpc.tls import Tls
@@ -83,8 +83,8 @@ class Client:
             parts = []
             for part in split(rows):
                 request = sender.request(part, lot)
-                answer = self._urgently(self._connection.classify, request.head + part.data)
-                parts.append(request.verdicts(answer))
+                response = self._urgently(self._stub.Classify, request)
+                parts.append(verdicts_for(request.sequence, len(part), response))
             return join(parts)
         finally:
             self._idle_senders.append(sender)

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,43 +10,29 @@ from grainsort.model.verdicts import Grains, Verdicts
 from grainsort.rpc.batches import MAX_GRAINS, read_verdicts
 from grainsort.v1.sorter_pb2 import ClassifyRequest, ClassifyResponse
 
-_PACKED_KEY = ClassifyRequest.PACKED_FEATURES_FIELD_NUMBER << 3 | 2  # 2: a length follows.
-
-
-class Request(NamedTuple):
-    """A ClassifyRequest's bytes, in two parts. Protobuf would copy the grains four times."""
-
-    head: bytes
-    grains: Grains
-    sequence: int
-
-    def verdicts(self, answer: bytes) -> Verdicts:
-        """The verdicts in a ClassifyResponse, if it answers this batch."""
-        response, count = ClassifyResponse.FromString(answer), len(self.grains)
-        verdicts = read_verdicts(response)
-        sizes = len(verdicts.accepted), len(verdicts.scores), len(verdicts.invalid)
-        if response.sequence != self.sequence or sizes != (count, count, count):
-            raise GrainsortError("the service's answer is not for the batch that was sent")
-        return verdicts
-
 
 class Sender:
     """One run of numbers, for one thread at a time."""
 
     def __init__(self, feature_names: Sequence[str]) -> None:
-        self._head = ClassifyRequest(
+        self._blank = ClassifyRequest(
             feature_names=feature_names, sender=secrets.randbelow(2**64 - 1) + 1
         )
 
-    def request(self, grains: Grains, lot: str) -> Request:
-        head = self._head
-        head.lot_id, head.sequence = lot, head.sequence + 1
-        packed = bytes([_PACKED_KEY, *_varint(grains.nbytes)])
-        return Request(head.SerializeToString() + packed, grains, head.sequence)
+    def request(self, grains: Grains, lot: str) -> ClassifyRequest:
+        self._blank.sequence += 1
+        request = ClassifyRequest(lot_id=lot, packed_features=grains.tobytes())
+        request.MergeFrom(self._blank)
+        return request
 
 
-def _varint(number: int) -> list[int]:
-    return [number] if number < 128 else [number & 127 | 128, *_varint(number >> 7)]
+def verdicts_for(sequence: int, count: int, response: ClassifyResponse) -> Verdicts:
+    """The verdicts in `response`, if it answers the batch with this number and size."""
+    verdicts = read_verdicts(response)
+    sizes = len(verdicts.accepted), len(verdicts.scores), len(verdicts.invalid)
+    if response.sequence != sequence or sizes != (count, count, count):
+        raise GrainsortError("the service's answer is not for the batch that was sent")
+    return verdicts
 
 
 def split(grains: Grains) -> list[Grains]:

@@ -8,10 +8,12 @@ from typing import Any, Self
 
 import grpc
 
+from grainsort.errors import GrainsortError
 from grainsort.model.verdicts import Grains, Verdicts, as_grains
 from grainsort.rpc.client.connection import Connection
-from grainsort.rpc.client.line import CallEnded, Line
-from grainsort.rpc.client.sender import Request, Sender, join, split
+from grainsort.rpc.client.line import Line
+from grainsort.rpc.client.sender import Sender, join, split, verdicts_for
+from grainsort.v1.sorter_pb2 import ClassifyRequest
 
 
 class Stream:
@@ -21,14 +23,19 @@ class Stream:
         self._connection, self._feature_names, self._lot = connection, feature_names, lot
         self._sender = Sender(feature_names)
         self._line: Line | None = None
-        self._unanswered: deque[Request] = deque()
+        self._unanswered: deque[tuple[ClassifyRequest, int]] = deque()
         self._turn = threading.Lock()
 
     def __enter__(self) -> Self:
+        if not self._line:
+            self._dial()  # So that the first batch is no later than the rest.
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def __del__(self) -> None:
+        self._hang_up()
 
     def classify(self, grains: Any) -> Verdicts:
         """Sort a batch, as `Client.classify` does but sooner."""
@@ -48,35 +55,35 @@ class Stream:
         self._unanswered.clear()
 
     def send(self, grains: Grains) -> None:
-        """Queue a batch that is within the limit. It leaves with the next `receive`."""
+        """Send a batch within the limit, and go on without its answer."""
         request = self._sender.request(grains, self._lot)
-        self._unanswered.append(request)
+        self._unanswered.append((request, len(grains)))
         if self._line:
-            self._line.send(request.head, grains.data)
+            self._line.send(request)
+        else:
+            self._dial()
 
     def receive(self) -> Verdicts:
         """Wait for the oldest unanswered batch, sending them all again if the connection drops."""
         deadline = time.monotonic() + self._connection.timeout
         while True:
-            redialled = not self._line
             try:
-                answer = (self._line or self._dial(deadline)).receive(deadline)
+                response = (self._line or self._dial()).receive(deadline)
                 break
-            except CallEnded as end:
-                code, detail = end.args
-            except OSError as error:
-                code, detail = grpc.StatusCode.UNAVAILABLE, str(error) or "timed out"
-            self._hang_up()
-            # The server drops a line that lies idle, so the first new try comes at once.
-            self._connection.retry_or_raise(code, detail, deadline, pause=redialled)
-        verdicts = self._unanswered[0].verdicts(answer)
+            except grpc.RpcError as failure:
+                self._hang_up()
+                self._connection.pause_or_raise(failure, deadline)
+            except StopIteration:
+                raise GrainsortError("the service ended the stream with no answer") from None
+        request, count = self._unanswered[0]
+        verdicts = verdicts_for(request.sequence, count, response)
         self._unanswered.popleft()
         return verdicts
 
-    def _dial(self, deadline: float) -> Line:
-        line = self._line = self._connection.dial(deadline)
-        for request in self._unanswered:
-            line.send(request.head, request.grains.data)
+    def _dial(self) -> Line:
+        line = self._line = Line(self._connection.stub, self._connection.timeout)
+        for request, _ in self._unanswered:
+            line.send(request)
         return line
 
     def _hang_up(self) -> None:

@@ -2,13 +2,14 @@
 
 import ipaddress
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from grainsort.errors import InputError
 from grainsort.lots.lock import sole_use
-from grainsort.rpc.transport import connect_unix, locate
+from grainsort.rpc.transport import locate
 
 
 @contextmanager
@@ -24,7 +25,7 @@ def claim(address: str, *, may_be_public: bool) -> Iterator[str]:
     # gRPC would delete a live socket and bind its own, leaving the first server unreachable.
     taken = f"cannot listen on {address}: another server is using that socket"
     with sole_use(Path(f"{path}.lock"), taken):
-        with suppress(ConnectionError, FileNotFoundError), connect_unix(path, 1):
+        if _answers(path):
             raise InputError(taken)
         yield f"unix:{path}"
 
@@ -43,3 +44,13 @@ def _claim_port(address: str, host: str, port: int, may_be_public: bool) -> str:
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot listen on {address}: {error}") from None
     return f"[{ip}]:{port}" if ip.version == 6 else f"{ip}:{port}"
+
+
+def _answers(path: Path) -> bool:
+    if sys.platform == "win32":
+        raise InputError("on Windows, listen on HOST:PORT: Python has no Unix sockets there")
+    with socket.socket(socket.AF_UNIX) as probe, suppress(ConnectionError, FileNotFoundError):
+        probe.settimeout(1)
+        probe.connect(str(path))
+        return True
+    return False
