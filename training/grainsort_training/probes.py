@@ -15,7 +15,7 @@ COST = 0.10
 """A probe is made for the least drift that must alarm: this gain, or this loss of wanted grains."""
 
 _TOLERANCE = 0.6  # Of the reading at that drift.
-_OTHER_TOLERANCE = 0.6  # In standard deviations of one grain, for a change of any other shape.
+_OTHER_TOLERANCE = 0.75  # In standard deviations of one grain, for a change of any other shape.
 _DIRT_TOLERANCE = 0.3  # The same, for unwanted species in a drift probe.
 _DIRT = 0.15  # The feed in which probes are sharpest.
 _RIDGE = 0.02  # Added to each sign's variance, so that no probe rests on a few rare grains.

@@ -15,10 +15,8 @@ from grainsort.model.verdicts import Grains, Verdicts
 from grainsort.purity.arrays import Floats
 from grainsort.purity.cells import Grid
 from grainsort.purity.evidence import Evidence
-from grainsort.purity.watch import Findings, Watch
+from grainsort.purity.watch import WATCHED, Findings, Watch
 
-WATCHED = 576
-"""Grains watched in each window."""
 STRIDES = (1, 1, 3, 5, 7, 11, 13, 17)
 """One grain in this many is watched, window by window; the last goes on for good. Primes do not
 fall in step with a scanner's lanes. Two windows are under 20,000 grains, within which a fault must
@@ -129,6 +127,8 @@ class Tally:
         state, histogram, likeness = self._stored, self._histogram.copy(), self._likeness_so_far()
         histogram[0] -= state.invalid_count
         marks = [_array(mark, 3 + self._species) for mark in state.marks]
+        if len(marks) > 1 and self.grain_count - marks[-1][0] < (marks[-1][0] - marks[-2][0]) / 4:
+            del marks[-1]  # So short a last stretch would be mostly noise.
         if self.grain_count > (marks[-1][0] if marks else 0):
             marks.append(np.concatenate([self._counts(), likeness]))
         return Evidence(
@@ -138,6 +138,7 @@ class Tally:
             stride=self._stride,
             faults=[(one.grain_count, _array(one.sums, len(self._sums))) for one in state.faults],
             latest=self._sums,
+            doomed=self._watch.doomed(self._sums),
             marks=np.reshape(marks, (-1, 3 + self._species)),
         )
 

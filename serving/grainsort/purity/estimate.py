@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from grainsort.model.card import Card
 from grainsort.model.reference import STEPS
 from grainsort.names import fold
-from grainsort.purity import diagnosis, grade, mixture
+from grainsort.purity import diagnosis, grade, leaks, mixture
 from grainsort.purity.arrays import Floats
 from grainsort.purity.assessment import (
     Assessment,
@@ -27,9 +27,9 @@ BASIS = (
     "An estimate, not a certificate. It assumes that the ejector obeys, and that the grains are "
     "like those that the model was trained on; a species that it does not cover can pass unseen. "
     "Intervals are 95%, for this lot's own grains, and include counting noise and the uncertainty "
-    "of the model's reference kernels. Prior: any mix of the known species is allowed, and half a "
-    "grain is added to each species' accepted count in the reference (Jeffreys), so that none is "
-    "taken never to pass."
+    "of the model's reference kernels. Prior: no mix of the known species is favoured, and each "
+    "species' reference gets one more grain, which passes with even odds, so that none is taken "
+    "never to pass."
 )
 
 _LEANING = 30  # In watched grains.
@@ -39,8 +39,9 @@ _STRICTER_KEEPS = (0.95, 0.9, 0.8, 0.6)  # Shares of the accepted grains.
 def assess(card: Card, evidence: Evidence, terms: Terms, closed: bool = False) -> Assessment:
     """The same evidence always gives the same figures."""
     covers = [species.name for species in card.species if species.role == "unwanted"]
-    alarms, doubts = diagnosis.alarms(card, evidence)
-    if closed:  # No more grains will come to complete the last window.
+    alarms = diagnosis.alarms(card, evidence.faults)
+    doubts = [] if alarms else diagnosis.alarms(card, [(evidence.grain_count, evidence.latest)])
+    if closed or evidence.doomed:  # Otherwise the rest of the window may yet clear them.
         alarms += doubts
     found = Assessment(
         covers=covers,
@@ -67,10 +68,14 @@ class _Estimate:
         self._roles = np.array([species.role for species in card.species])
         self._mix = mixture.fit(card, evidence, self._rng)
         self._above = np.cumsum(evidence.histogram[1::2][::-1])[::-1]
+        """Accepted grains, from each step up."""
         self._steps = [0, *self._stricter_steps()]
-        passing = self._mix.passing(self._steps, self._rng)
-        self._shares = passing / passing.sum(axis=1, keepdims=True)
-        """(steps, species, draws): of the grains accepted from each step up."""
+        self._shares = _normalised(leaks.drawn(card, self._steps, self._rng) * self._mix.leaking)
+        """(steps, species, draws): of those grains."""
+        self._best = _normalised(
+            leaks.smoothed(card, self._steps) * np.median(self._mix.leaking, axis=1)
+        )
+        """(steps, species): the same as one figure."""
 
     def added_to(self, found: Assessment) -> Assessment:
         found = self._with_feed(found)
@@ -95,10 +100,14 @@ class _Estimate:
         )
 
     def _with_feed(self, found: Assessment) -> Assessment:
-        fed, wanted = self._mix.fed, self._roles == "wanted"
-        shares = fed / fed.sum(axis=0)
-        kept = self._above[0] * self._shares[0, wanted].sum(axis=0)
-        lost = 1 - kept / fed[wanted].sum(axis=0)
+        shares, wanted = self._mix.fed, self._roles == "wanted"
+        dirt = _interval(shares[~wanted].sum(axis=0))
+        dirt = replace(dirt, low=_interval(self._mix.least_dirt).low)
+        kept = self._above[0] / self._evidence.histogram.sum() * self._share(0, "wanted")
+        lost = _interval(1 - kept / shares[wanted].sum(axis=0))
+        lost = replace(
+            lost, high=_interval(1 - kept / (1 - self._mix.least_dirt.clip(0, 1 - 1e-12))).high
+        )
         contaminants = [
             Contaminant(species=each.name, debris=each.role == "debris", share=_interval(share))
             for each, share in zip(self._card.species, shares, strict=True)
@@ -106,9 +115,9 @@ class _Estimate:
         ]
         return replace(
             found,
-            contamination=_interval(shares[~wanted].sum(axis=0)),
+            contamination=dirt,
             contaminants=contaminants,
-            wanted_lost=_interval(lost) if self._above[0] >= FEWEST_ACCEPTED else None,
+            wanted_lost=lost if self._above[0] >= FEWEST_ACCEPTED else None,
         )
 
     def _share(self, level: int, role: str) -> Floats:
@@ -120,14 +129,16 @@ class _Estimate:
         seed, debris = self._share(level, "unwanted"), self._share(level, "debris")
         seeds = self._rng.binomial(count, seed)
         others = self._rng.binomial(count - seeds, np.minimum(debris / (1 - seed + 1e-12), 1))
-        foreign = _counted(seed + debris, seeds + others, count)
+        best = self._best[level]
+        foreign = _counted(best[self._roles != "wanted"].sum(), seeds + others, count)
         purity = Interval(1 - foreign.estimate, 1 - foreign.high, 1 - foreign.low)
-        return purity, _counted(seed, seeds, count, scale), np.asarray(seeds * scale / count)
+        per_500g = _counted(best[self._roles == "unwanted"].sum(), seeds, count, scale)
+        return purity, per_500g, np.asarray(seeds * scale / count)
 
     def _remedy(self, estimate: float, limit: Limit) -> Remedy:
         count, scale = int(self._above[0]), self._terms.grains_per_500g
-        share = np.full(mixture.DRAWS, estimate / scale)
-        exact = _counted(share, self._rng.binomial(count, share.clip(0, 1)), count, scale)
+        share = min(estimate / scale, 1)
+        exact = _counted(share, self._rng.binomial(count, share, leaks.DRAWS), count, scale)
         return grade.remedy(estimate, self._share(0, "unwanted") * scale, exact, limit)
 
     def _stricter_steps(self) -> list[int]:
@@ -151,6 +162,8 @@ class _Estimate:
                     verdict=grade.verdict(seeds, limit),
                 )
             )
+            if found[-1].verdict == "meets":
+                break
         return found
 
     def _seeds_by_stretch(self, seeds_per_500g: float) -> Floats:
@@ -161,10 +174,14 @@ class _Estimate:
         likeness = stretches[:, 3:] + _LEANING * self._evidence.stride * whole / whole.sum()
         clear = stretches[:, 2:3] + stretches[:, :1] / self._evidence.grain_count
         likeness *= clear / likeness.sum(axis=1, keepdims=True)
-        by_species = self._shares[0].mean(axis=1) * (self._roles == "unwanted") + 1e-300
+        by_species = self._best[0] * (self._roles == "unwanted") + 1e-300
         shares = (likeness / likeness.sum(axis=0)) @ (by_species / by_species.sum())
         seeds = seeds_per_500g * self._above[0] * shares / np.maximum(stretches[:, 1], 1)
         return np.asarray(np.minimum(seeds, self._terms.grains_per_500g))
+
+
+def _normalised(amounts: Floats) -> Floats:
+    return np.asarray((amounts + 1e-300) / (amounts + 1e-300).sum(axis=1, keepdims=True))
 
 
 def _interval(shares: Floats) -> Interval:
@@ -172,11 +189,11 @@ def _interval(shares: Floats) -> Interval:
     return Interval(*found.tolist())
 
 
-def _counted(expected: Floats, draws: np.ndarray, count: int, scale: float = 1) -> Interval:
+def _counted(share: float, draws: np.ndarray, count: int, scale: float = 1) -> Interval:
     """Foreign grains among `count`. The upper end is one grain at least: no lot is proved clean."""
     low, high = np.quantile(draws, grade.TAILS, method="closest_observation").tolist()
     high = max(high, 1)
-    estimate = min(max(float(np.median(expected)) * count, low), high)
+    estimate = min(max(float(share) * count, low), high)
     return Interval(*(round(scale * value / count, 12) for value in (estimate, low, high)))
 
 

@@ -18,5 +18,7 @@ class Evidence:
     """For each spell of faulty windows: the lot's count when it was found, and a window's sums."""
     latest: Floats
     """The sums of the window that is still filling."""
+    doomed: bool
+    """Whether that window will fail, whatever else comes."""
     marks: Floats
     """(stretches, 3 + species): up to each end, the grains, accepted, clear rejects, `likeness`."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grainsort.model.card import Card
-from grainsort.purity import mixture
+from grainsort.purity import leaks
 from grainsort.purity.grade import TAILS
 from grainsort.purity.terms import PRESETS, Limit, Terms
 
@@ -21,11 +21,11 @@ class Feed(NamedTuple):
 
 def dirtiest_feeds(card: Card) -> list[Feed]:
     """At the assumed thousand-kernel weight, with the contaminant's leak at its upper bound."""
-    roles, histograms = np.array([each.role for each in card.species]), mixture.worth(card)
+    roles, histograms = np.array([each.role for each in card.species]), leaks.histograms(card)
     wanted = roles == "wanted"
-    [leaks] = mixture.leaks(histograms, wanted, [0], np.random.default_rng(0))
-    kept = np.average(leaks[wanted], axis=0, weights=histograms[wanted].sum(axis=1))
-    odds = np.quantile(leaks / kept, TAILS[1], axis=1) * (roles == "unwanted")
+    [passing] = leaks.drawn(card, [0], np.random.default_rng(0))
+    kept = np.average(passing[wanted], axis=0, weights=histograms[wanted].sum(axis=1))
+    odds = np.quantile(passing / kept, TAILS[1], axis=1) * (roles == "unwanted")
     worst, feeds = int(odds.argmax()), []
     for preset in PRESETS:
         limit = Limit.parse(preset).per_500g

@@ -1,4 +1,4 @@
-"""Least squares with no negative amounts, for many small problems at once."""
+"""Least squares for many small problems at once."""
 
 import numpy as np
 
@@ -10,10 +10,9 @@ _SWEEPS = 25
 def amounts(parts: Floats, whole: Floats) -> Floats:
     """The (species, problems) amounts of `parts` (species, cells, problems) nearest to `whole`.
 
-    By coordinate descent. Species that look alike share their amount in no particular way.
+    None is negative. By coordinate descent, so species that look alike share theirs arbitrarily.
     """
-    gram = np.einsum("scp,tcp->stp", parts, parts)
-    pull = np.einsum("scp,cp->sp", parts, whole)
+    gram, pull = _normal_equations(parts, whole)
     lengths = np.einsum("ssp->sp", gram) + 1e-300
     found = np.zeros(pull.shape)
     for _ in range(_SWEEPS):
@@ -21,3 +20,13 @@ def amounts(parts: Floats, whole: Floats) -> Floats:
             gap = pull[species] - np.einsum("sp,sp->p", row, found)
             found[species] = np.maximum(found[species] + gap / lengths[species], 0)
     return found
+
+
+def amounts_of_any_sign(parts: Floats, whole: Floats) -> Floats:
+    gram, pull = _normal_equations(parts, whole)
+    steadied = gram.T * (1 + 1e-9 * np.eye(len(gram)))
+    return np.asarray(np.linalg.solve(steadied, pull.T[..., None])[..., 0].T)
+
+
+def _normal_equations(parts: Floats, whole: Floats) -> tuple[Floats, Floats]:
+    return np.einsum("scp,tcp->stp", parts, parts), np.einsum("scp,cp->sp", parts, whole)

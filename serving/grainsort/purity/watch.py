@@ -9,6 +9,8 @@ from grainsort.model.reference import Reference
 from grainsort.purity.arrays import Cells, Floats
 from grainsort.purity.signs import Lens
 
+WATCHED = 576
+"""Grains watched in each window."""
 INVALID_SHARE = 0.03
 STRANGER_SHARE = 0.02
 """Beyond what the species in the window have of their own."""
@@ -100,10 +102,15 @@ class Watch:
         mix = self._species_of_zone @ zones
         errors = np.sqrt(self._variances @ (mix + mix * mix / self._sizes) + 1e-18)
         probes = readings / np.maximum(trifles, _SIGMAS * errors)
-        usual = float(self._strangers @ mix)
-        strangers = signs[-1] / (usual + max(STRANGER_SHARE * valid, _SIGMAS * usual**0.5, _FEW))
+        strangers = signs[-1] / _allowed(self._strangers @ mix, valid)
         findings = Findings(invalid, float(strangers), probes, readings / errors, stuck)
         return findings if findings.severity > 1 else None
+
+    def doomed(self, sums: Floats) -> bool:
+        """Whether a window has more odd grains already than a full one may have."""
+        counts, signs, _ = self.window(sums)
+        most = max(self._strangers) * WATCHED
+        return bool(counts[1] > INVALID_SHARE * WATCHED or signs[-1] > _allowed(most, WATCHED))
 
     def _stuck(self, moments: Floats) -> list[int]:
         (count, *sums), squares = moments[0].tolist(), moments.diagonal()[1:].tolist()
@@ -114,3 +121,8 @@ class Watch:
             if least
             and count * squares[column] * (1 - 1e-12) - sums[column] ** 2 < (least * count) ** 2
         ]
+
+
+def _allowed(usual: float, valid: float) -> float:
+    """Strangers among `valid` grains, whose species have `usual` of their own."""
+    return float(usual + max(STRANGER_SHARE * valid, _SIGMAS * usual**0.5, _FEW))

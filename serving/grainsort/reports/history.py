@@ -9,6 +9,8 @@ from grainsort.lots.lot import Lot
 from grainsort.purity.terms import Limit
 from grainsort.reports import page
 
+_TIGHT = {"borderpad": 0, "columnspacing": 1, "handlelength": 1.2, "handletextpad": 0.4}
+
 
 def plot(lot: Lot, size: tuple[float, float], font_size: int = 10) -> Markup:
     """`size` is in inches. A lot whose purity is withheld shows its yield alone."""
@@ -31,7 +33,7 @@ def plot(lot: Lot, size: tuple[float, float], font_size: int = 10) -> Markup:
                 top.axhline(limit, color=page.BAD, linestyle="--", label="limit")
             top.set_ylim(0, top.get_ylim()[1] * 1.1)
             top.set_title("Other seeds per 500 g", loc="left")
-            top.legend(loc="lower right", bbox_to_anchor=(1, 0.96), ncols=3, borderpad=0)
+            top.legend(loc="lower right", bbox_to_anchor=(1, 0.96), ncols=3, **_TIGHT)
         yields = [stretch.yield_fraction for stretch in lot.history]
         bottom.stairs(yields, edges, color=page.MUTED, **line)
         for index, alarm in enumerate(lot.alarms):

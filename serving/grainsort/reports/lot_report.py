@@ -7,5 +7,5 @@ from grainsort.reports import history, page, wording
 
 
 def write_report(path: Path, lot: Lot) -> None:
-    plot = history.plot(lot, (8, 3)) if lot.history else None
+    plot = history.plot(lot, (8.5, 2.8)) if lot.history else None
     page.write(path, page.render(__package__, "lot.html", lot=lot, wording=wording, plot=plot))

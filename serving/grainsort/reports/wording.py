@@ -176,4 +176,4 @@ def _ends(interval: Interval, scale: int, digits: int, unit: str = "") -> str:
 
 
 def _sentence(text: str | None) -> str:
-    return f"{text[0].upper()}{text[1:].removesuffix('?')}." if text else ""
+    return f"{text[0].upper()}{text[1:]}." if text else ""

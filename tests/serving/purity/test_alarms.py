@@ -89,7 +89,7 @@ def test_a_second_fault_is_recorded_too(assessed, good, late):
 
 
 def test_a_fault_in_the_last_grains_withholds_purity_and_alarms_on_closing(assessed, good):
-    parts = good[:10_240], good[:3000] * 10
+    parts = good[:23_616], good[:3000] * [1, 1, 0.85, 1, 1, 1]
     still_open = assessed(*parts)
     assert (still_open.purity, still_open.alarms) == (None, [])
     assert assessed(*parts, closed=True).alarms

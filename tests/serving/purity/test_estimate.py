@@ -8,6 +8,7 @@ from grainsort.purity import grade
 from grainsort.purity.assessment import Interval
 from grainsort.purity.feeds import dirtiest_feeds
 from grainsort.purity.terms import Limit
+from grainsort_training.simulator import VARIETIES
 
 MIXED = {"rye": 0.004, "barley": 0.003, "oats": 0.003}
 
@@ -86,6 +87,16 @@ def test_a_failing_lot_shows_what_a_stricter_threshold_would_give(sorter, feed, 
         assert option.yield_fraction == pytest.approx(kept.mean(), abs=1e-4)
         assert option.purity.low <= lot.wanted[kept].mean()
     assert found.stricter[-1].seeds_per_500g.estimate < found.seeds_per_500g.estimate
+
+
+def test_a_variety_nearer_to_wheat_than_its_species_is_not_underrated(
+    sorter, feed, assessed, monkeypatch
+):
+    monkeypatch.setitem(VARIETIES, "barley", VARIETIES["barley"][:1])
+    lot = feed(100_000, barley=0.1)
+    found = assessed(lot.features)
+    assert found.contamination.estimate == pytest.approx(0.1, abs=0.012)
+    assert found.purity.low <= lot.wanted[sorter.classify(lot.features).accepted].mean()
 
 
 def test_a_long_lot_near_its_limit_needs_more_reference_kernels(feed, assessed):

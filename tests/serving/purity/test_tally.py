@@ -21,12 +21,14 @@ def run(feed):
 
 
 @settings(QUICK, max_examples=15)
-@given(cuts=st.lists(st.integers(0, 25_000) | st.sampled_from([160, 1280, 10_240]), max_size=20))
+@given(cuts=st.lists(st.integers(0, 25_000) | st.sampled_from([576, 1152, 23_616]), max_size=20))
 def test_batching_and_restarts_change_no_figure(sorter, assessed, run, cuts):
     stored = b""
     for batch in np.split(run, sorted(cuts)):
         tally = Tally(sorter.card, stored)
         tally.add(batch, sorter.classify(batch))
+        if len(batch) % 2:
+            tally.digest()
         stored = tally.to_bytes()
     tally, verdicts = Tally(sorter.card, stored), sorter.classify(run)
     assert (tally.accepted_count, tally.invalid_count) == (verdicts.accepted.sum(), 84)
@@ -43,8 +45,8 @@ def test_the_stored_size_and_the_history_are_bounded(sorter, run):
         tally.add(*batches[turn % 2])
         assert len(tally.to_bytes()) < 12_000
         assert len(tally.evidence().marks) <= 32
-    stretches = np.diff(tally.evidence().marks[:-1, 0])
-    assert len(stretches) >= 15
+    stretches = np.diff(tally.evidence().marks[1:-1, 0])
+    assert len(stretches) >= 13
     assert len(set(stretches)) == 1
 
 
