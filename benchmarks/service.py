@@ -139,11 +139,14 @@ def footprint(*_):
             if name == "grainsort":
                 with Client(server.address) as client:
                     client.lot()
-                rows["grainsort, once asked for purity"] = server.megabytes(), "", idle(server)
+                rows["grainsort, while asked for purity"] = server.megabytes(), "", idle(server)
     leanest = np.min([rows[name][0] for name in PEERS], axis=0)
     table(
-        ["Server", "MB in use", "/ leanest peer", "ready, s", "idle, % of a core"],
-        [[name, f"{mb:.0f}", f"{mb / leanest:.2f}", *rest] for name, (mb, *rest) in rows.items()],
+        ["Server", "resident MB (/ leanest)", "private MB (/ leanest)", "ready, s", "idle CPU"],
+        [
+            [name, *map("{:.0f} ({:.2f})".format, megabytes, megabytes / leanest), *rest]
+            for name, (megabytes, *rest) in rows.items()
+        ],
     )
 
 

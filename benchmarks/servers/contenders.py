@@ -46,8 +46,9 @@ class Server:
         return [self.process, *self.process.children(recursive=True)]
 
     def megabytes(self):
-        """Resident memory, summed over its processes: pages that they share count twice."""
-        return sum(one.memory_info().rss for one in self.family()) / 1e6
+        """Summed over its processes: all resident memory, and that which no file backs."""
+        sizes = [one.memory_info() for one in self.family()]
+        return np.sum([(size.rss, size.rss - size.shared) for size in sizes], axis=0) / 1e6
 
     def cpu_seconds(self):
         tasks = (path for one in self.family() for path in Path(f"/proc/{one.pid}/task").iterdir())

@@ -14,13 +14,17 @@ from grainsort.errors import GrainsortError
 from grainsort.lots.record import Pending
 from grainsort.v1.sorter_pb2 import ListLotsResponse, Lot
 
+IDLE_SECONDS = 30.0
+"""With no question for this long, the worker ends and gives its memory back."""
+
 
 class Assessor:
-    """Starts the worker when it is first needed, and again if it dies."""
+    """Starts the worker when it is needed, and again if it dies."""
 
     def __init__(self, state: Path, pending: Callable[[], Pending]) -> None:
         self._state, self._pending = state, pending
         self._worker: subprocess.Popen[bytes] | None = None
+        self._dismissal: asyncio.TimerHandle | None = None
         # Callers queue for this thread, and one that gives up leaves the queue.
         self._thread = ThreadPoolExecutor(1)
 
@@ -31,11 +35,17 @@ class Assessor:
         return ListLotsResponse.FromString(await self._ask("page", before, size))
 
     def close(self) -> None:
+        if self._dismissal:
+            self._dismissal.cancel()
         self._thread.shutdown(cancel_futures=True)
         self._end_worker()
 
     async def _ask(self, job: str, *arguments: object) -> bytes:
         question = job, arguments, self._pending()
+        if self._dismissal:
+            self._dismissal.cancel()
+        later = asyncio.get_running_loop().call_later
+        self._dismissal = later(IDLE_SECONDS, self._thread.submit, self._end_worker)
         answer = await asyncio.wrap_future(self._thread.submit(self._exchange, question))
         if isinstance(answer, GrainsortError):
             raise answer
