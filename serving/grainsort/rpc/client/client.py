@@ -1,23 +1,29 @@
 """The service's Python client."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import msgspec
 
 from grainsort.errors import InputError
 from grainsort.lots.lot import Lot, check_id, check_note
 from grainsort.model.card import Card
-from grainsort.model.verdicts import Verdicts, as_grains
 from grainsort.purity import Terms
 from grainsort.rpc.client.connection import Connection
-from grainsort.rpc.client.pipeline import pipeline
-from grainsort.rpc.client.sender import Sender, join, split, verdicts_for
-from grainsort.rpc.client.stream import Stream
 from grainsort.rpc.messages import read_lot, write_terms
 from grainsort.rpc.tls import Tls
 from grainsort.v1 import sorter_pb2 as pb
+
+# These bring NumPy, which is a quarter of the time of `grainsort lot show`. Sorting imports them.
+if TYPE_CHECKING:
+    from grainsort.model.verdicts import Verdicts
+    from grainsort.rpc.client.sender import Sender
+    from grainsort.rpc.client.stream import Stream
 
 _LOT_SECONDS = 10.0
 
@@ -74,6 +80,9 @@ class Client:
 
     def classify(self, grains: Any, lot: str | None = None) -> Verdicts:
         """Sort an (n, features) array, nested lists or a data frame. A lot opens on first use."""
+        from grainsort.model.verdicts import as_grains
+        from grainsort.rpc.client.sender import Sender, join, split, verdicts_for
+
         lot, rows = _lot_id(lot), as_grains(grains, self.feature_names)
         try:
             sender = self._idle_senders.pop()
@@ -91,12 +100,16 @@ class Client:
 
     def stream(self, lot: str | None = None) -> Stream:
         """For the lowest latency: `with client.stream(lot) as stream: stream.classify(grains)`."""
+        from grainsort.rpc.client.stream import Stream
+
         return Stream(self._connection, self.feature_names, _lot_id(lot))
 
     def classify_batches(
         self, batches: Iterable[Any], lot: str | None = None
     ) -> Iterator[Verdicts]:
         """For the highest throughput: verdicts in order, while another thread reads `batches`."""
+        from grainsort.rpc.client.pipeline import pipeline
+
         return pipeline(self.stream(lot), batches, self.feature_names)
 
     def model(self) -> ServedModel:
@@ -119,14 +132,16 @@ class Client:
 
     def lots(self, limit: int | None = None) -> Iterator[Lot]:
         """The headline figures of every lot, or of the first `limit`, newest first."""
-        request = pb.ListLotsRequest()
-        while limit is None or limit > 0:
-            request.page_size = min(limit or 0, 2**31)
-            page = self._ask(self._stub.ListLots, request)
-            yield from map(read_lot, page.lots)
-            if not page.next_page_token:
-                return
-            request.page_token, limit = page.next_page_token, limit and limit - len(page.lots)
+        left = 2**31 if limit is None else min(limit, 2**31)
+        with ThreadPoolExecutor(1) as thread:  # The service makes a page while we read the last.
+            ask = partial(thread.submit, self._ask, self._stub.ListLots)
+            coming = ask(pb.ListLotsRequest(page_size=left)) if left > 0 else None
+            while coming:
+                page = coming.result()
+                token, left = page.next_page_token, left - len(page.lots)
+                request = pb.ListLotsRequest(page_size=left, page_token=token)
+                coming = ask(request) if token and left else None
+                yield from map(read_lot, page.lots)
 
     def close_lot(self, lot: str) -> Lot:
         request = pb.CloseLotRequest(lot_id=_lot_id(lot))

@@ -37,6 +37,8 @@ class Assessor:
     def close(self) -> None:
         if self._dismissal:
             self._dismissal.cancel()
+        if worker := self._worker:
+            worker.kill()  # Or one that hangs would keep the server from stopping.
         self._thread.shutdown(cancel_futures=True)
         self._end_worker()
 
