@@ -4,6 +4,7 @@ Each job is a whole process, start-up included. Name some of the tables to time 
 """
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from typing import NamedTuple
 from harness import peer_python, table
 
 from grainsort.rpc.process import running_server
+from grainsort_models import SIMULATED_WHEAT
 
 GRAINSORT = [sys.executable, "-m", "grainsort"]
 PEER = Path(__file__).with_name("peers") / "pandas_sort.py"
@@ -91,7 +93,7 @@ def main() -> None:
         folder = Path(name)
         training, model = folder / "training.csv", folder / "m.onnx"
         run(*GRAINSORT, "simulate", "--grains", 5400, "--out", training)
-        run(*GRAINSORT, "train", training, "--out", model, "--simulated", "--json")
+        shutil.copy(SIMULATED_WHEAT, model)
         run(peer, PEER, "fit", training, folder / "m.pickle")
         with running_server(model, folder / "state") as server:
             for size in sys.argv[1:] or TABLES:

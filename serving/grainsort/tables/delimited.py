@@ -3,9 +3,10 @@
 import csv
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from gzip import BadGzipFile
+from itertools import islice
 from pathlib import Path
 
 import clevercsv
@@ -13,12 +14,11 @@ import polars as pl
 
 from grainsort.tables import header, limits, text
 from grainsort.tables.pieces import ROW, key, without_empty_rows
-from grainsort.tables.prefetch import prefetched
+from grainsort.tables.prefetch import prefetched, two_at_a_time
 from grainsort.tables.table import Table
 
 BLOCK = 1 << 22
 _SNIFFED = 1 << 13  # Characters, or as many as four rows have.
-_MISQUOTED = 'a quotation mark is out of place; remove it, or write the cell as "5"" sieve"'
 
 
 class Delimited(Table):
@@ -48,20 +48,27 @@ class Delimited(Table):
         self._header_length = sum(map(len, head[: read[at][1]]))
 
     def pieces(self) -> Iterator[pl.DataFrame]:
-        return self.excerpts((), range(len(self.names)))
+        return self._numbered((block, None) for block in prefetched(self._blocks()))
 
     def excerpts(self, measured: Sequence[int], named: Sequence[int]) -> Iterator[pl.DataFrame]:
+        for piece in islice(self.pieces(), 1):
+            self.measurements(piece.head(), measured)  # Settles the decimal mark, as a rule.
+        return self._numbered(
+            two_at_a_time(
+                lambda block: (block, self._plain(block, measured, named)), self._blocks()
+            )
+        )
+
+    def _numbered(
+        self, read: Iterable[tuple[bytes, pl.DataFrame | None]]
+    ) -> Iterator[pl.DataFrame]:
+        """A piece for each block: the one beside it, or else all its cells."""
         row = self._first_row
-        for block in prefetched(self._blocks()):
-            piece = self._plain(block, measured, named) if measured else None
-            if piece is None:
-                piece = self._cells(block, row)
-                row += len(piece)
-                yield without_empty_rows(piece)
-            else:
-                yield piece.with_row_index(ROW, row)
-                row += len(piece)
+        for block, plain in read:
+            piece = self._cells(block, row) if plain is None else plain.with_row_index(ROW, row)
+            row += len(piece)
             self.check_size(row - self._first_row, limits.ROWS, "rows")
+            yield without_empty_rows(piece) if plain is None else piece
 
     def _plain(
         self, block: bytes, measured: Sequence[int], named: Sequence[int]
@@ -126,11 +133,10 @@ class Delimited(Table):
             if end := text.end_of_rows(rest):
                 yield text.with_line_feeds(rest[:end])
             if len(rest := rest[end:]) > limits.ROW_BYTES and b'"' in rest:
-                break
+                yield text.with_line_feeds(rest)  # Reading it finds a quote that never closes.
             self.check_size(len(rest), limits.ROW_BYTES, "bytes in a row")
         if rest:
-            yield text.with_line_feeds(rest)  # It has a quote that never closes; Polars will balk.
-            raise self.error(_MISQUOTED)
+            yield text.with_line_feeds(rest)
 
     def _text(self) -> Iterator[tuple[bytes, str]]:
         total, limit = 0, limits.unpacked_bytes(self.path.stat().st_size)
@@ -150,4 +156,7 @@ class Delimited(Table):
         edge = f"[^{self.delimiter}\r\n]"
         marks = re.finditer(f'(?<!{edge})"(?:[^"]|"")*+"(?!{edge})|(")'.encode(), block)
         stray = next((mark.start() for mark in marks if mark[1]), 0)
-        return self.error(_MISQUOTED, row + block.count(b"\n", 0, stray))
+        return self.error(
+            'a quotation mark is out of place; remove it, or write the cell as "5"" sieve"',
+            row + block.count(b"\n", 0, stray),
+        )

@@ -1,10 +1,14 @@
 """Overlapping the stages of reading, sorting and writing. Their libraries release the GIL."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from grainsort.errors import InputError
+
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 def prefetched(items: Iterator[T]) -> Iterator[T]:
@@ -14,3 +18,20 @@ def prefetched(items: Iterator[T]) -> Iterator[T]:
         while (item := coming.result()) is not None:
             coming = thread.submit(next, items, None)
             yield item
+
+
+def two_at_a_time(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map`, on two threads and never more than two items ahead."""
+    with ThreadPoolExecutor(2) as threads:
+        coming: deque[Future[R]] = deque()
+        failure = None
+        try:
+            for item in items:
+                coming.append(threads.submit(work, item))
+                if len(coming) > 2:
+                    yield coming.popleft().result()
+        except InputError as error:
+            failure = error  # It waits its turn, as an earlier row may hold the cause.
+        yield from (result.result() for result in coming)
+        if failure:
+            raise failure

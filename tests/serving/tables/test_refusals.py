@@ -95,12 +95,28 @@ def test_a_file_given_twice_is_refused(save, refusal):
     assert "twice" in refusal([save(HEADER + ROWS)] * 2)
 
 
+def test_an_open_quote_never_hides_the_rest_of_a_large_table(save, small_blocks, monkeypatch):
+    monkeypatch.setattr(limits, "ROW_BYTES", 2000)
+    path = save("length,width,note\n" + ROWS * 50 + '7,3,5" sieve\n' + ROWS * 200)
+    with pytest.raises(InputError, match="row 302: a quotation mark"):
+        list(scan(path, ["length"]))
+
+
+@pytest.mark.parametrize("note", ['5" sieve', '"open', '"shut"x"'])
+@pytest.mark.parametrize("rows_below", [0, 3])
+def test_an_open_quote_in_an_unused_column_never_swallows_rows(save, note, rows_below):
+    path = save("length,width,note\n" + ROWS * 50 + f"7,3,{note}\n" + ROWS * rows_below)
+    with pytest.raises(InputError, match="row 302: a quotation mark"):
+        list(scan(path, ["length"]))
+
+
 def test_too_many_columns_are_refused(save, refusal):
     assert "2,000 columns" in refusal(save("a," * 2001 + "class\n" + "1," * 2001 + "x\n"))
 
 
-def test_an_endless_row_is_refused(save, refusal):
-    assert "bytes in a row" in refusal(save(HEADER + ROWS * 40 + "7" * 6_000_000))
+@pytest.mark.parametrize("start", ["", '"7",3,'])
+def test_an_endless_row_is_refused(save, refusal, start):
+    assert "bytes in a row" in refusal(save(HEADER + ROWS * 40 + start + "7" * 6_000_000))
 
 
 def test_too_many_rows_are_refused(save, tmp_path, monkeypatch):
