@@ -12,7 +12,7 @@ from learners.trials import in_parallel
 from lots import coverage, faults
 from lots.models import plant
 
-SIMULATED, COMPARED, FAULTED = 40, 8, 5
+SIMULATED, COMPARED, FAULTED = 40, 6, 5
 """Trainings on simulated grains; of those, how many also face QuaPy, and how many the faults."""
 REAL = {"cereals": 10, "rice": 2, "DERMASON": 1, "SIRA": 1}
 LEFT_OUT = {"simulated": ["rye", "barley", "oats"], "cereals": ["rye", "barley", "oat"]}

@@ -6,7 +6,7 @@ WITHIN = 20_000
 
 
 def false_alarms(plant, count):
-    """Whether each of `count` lots of 100,000 grains alarmed: clean, dirty, of one species or all."""
+    """Whether each of `count` lots of 100,000 grains, clean or dirty, alarmed."""
     found = []
     for index in range(count):
         species = plant.rng.choice([None, plant.rng.choice(plant.others)])

@@ -1,6 +1,7 @@
 """Models from the real trainer, each with grains that it never saw."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,9 +27,15 @@ class Plant:
     wanted: str
     rng: np.random.Generator
 
+    @cached_property
+    def rows_of(self):
+        return {
+            name: np.flatnonzero(self.labels == name) for name in np.unique(self.labels).tolist()
+        }
+
     @property
     def others(self):
-        return sorted(set(np.unique(self.labels).tolist()) - {self.wanted})
+        return [name for name in self.rows_of if name != self.wanted]
 
     def lot(self, count, dirt, species=None):
         """Rows for a lot whose `dirt` is of one species, or else a random mix of all."""
@@ -38,7 +45,7 @@ class Plant:
         for name, size in zip(
             [self.wanted, *others], self.rng.multinomial(count, shares), strict=True
         ):
-            own = np.flatnonzero(self.labels == name)
+            own = self.rows_of[name]
             rows.append(self.rng.choice(own, size, replace=size > len(own)))
         return self.rng.permutation(np.concatenate(rows))
 

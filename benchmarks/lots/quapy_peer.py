@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-KDE_GRAINS = 5000  # It takes seconds for each lot of this many.
+KDE_GRAINS = 5000  # On a whole lot it would take up to a minute.
 
 
 def discriminant():

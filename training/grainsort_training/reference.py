@@ -69,9 +69,11 @@ def _steps(
     scores: Floats, members: Sequence[Ints], wanted: Mask, threshold: float
 ) -> tuple[float, int]:
     """A grid that is fine where wanted grains score, with few of them in its lowest step."""
-    good = scores[np.concatenate([members[code] for code in np.flatnonzero(wanted)])]
+    good = scores[np.concatenate([members[code] for code in np.flatnonzero(wanted).tolist()])]
     rarely, seldom, top = np.quantile(good, [0.003, 0.02, 0.9]).tolist()
-    closest = max(float(np.median(scores[members[code]])) for code in np.flatnonzero(~wanted))
+    closest = max(
+        float(np.median(scores[members[code]])) for code in np.flatnonzero(~wanted).tolist()
+    )
     clear = min(max(rarely, closest), seldom, threshold)
     step = max((max(top, threshold) - clear) / (STEPS - 2), 1e-3, 1e-4 * abs(threshold))
     return step, int(np.clip(1 + round((threshold - clear) / step), 1, STEPS - 1))

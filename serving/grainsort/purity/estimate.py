@@ -18,6 +18,7 @@ from grainsort.purity.assessment import (
     Stricter,
 )
 from grainsort.purity.evidence import Evidence
+from grainsort.purity.stretches import stretches
 from grainsort.purity.terms import Limit, Terms
 
 FEWEST_VALID = 160
@@ -32,7 +33,6 @@ BASIS = (
     "never to pass."
 )
 
-_LEANING = 30  # In watched grains.
 _STRICTER_KEEPS = (0.95, 0.9, 0.8, 0.6)  # Shares of the accepted grains.
 
 
@@ -47,7 +47,7 @@ def assess(card: Card, evidence: Evidence, terms: Terms, closed: bool = False) -
         covers=covers,
         ungraded=_ungraded(card, terms),
         alarms=alarms,
-        history=_history(evidence),
+        history=stretches(evidence),
         basis=BASIS,
     )
     if alarms:
@@ -82,7 +82,7 @@ class _Estimate:
         if self._above[0] < FEWEST_ACCEPTED:
             return _without_purity(found, f"fewer than {FEWEST_ACCEPTED} grains were accepted")
         purity, seeds, draws = self._accepted(0)
-        history = _history(self._evidence, self._seeds_by_stretch(seeds.estimate))
+        history = self._history(seeds.estimate)
         found = replace(found, purity=purity, seeds_per_500g=seeds, history=history)
         if found.ungraded:
             return found
@@ -117,7 +117,7 @@ class _Estimate:
             found,
             contamination=dirt,
             contaminants=contaminants,
-            wanted_lost=lost if self._above[0] >= FEWEST_ACCEPTED else None,
+            wanted_lost=lost if dirt.high < 1 else None,
         )
 
     def _share(self, level: int, role: str) -> Floats:
@@ -166,18 +166,10 @@ class _Estimate:
                 break
         return found
 
-    def _seeds_by_stretch(self, seeds_per_500g: float) -> Floats:
-        """The lot's foreign seeds, shared out by where each species' clear rejects fell."""
-        stretches = np.diff(self._evidence.marks, axis=0, prepend=0)
-        # Few of a stretch's clear rejects are watched, so its mix leans on the whole lot's.
-        whole = self._evidence.likeness + 1
-        likeness = stretches[:, 3:] + _LEANING * self._evidence.stride * whole / whole.sum()
-        clear = stretches[:, 2:3] + stretches[:, :1] / self._evidence.grain_count
-        likeness *= clear / likeness.sum(axis=1, keepdims=True)
-        by_species = self._best[0] * (self._roles == "unwanted") + 1e-300
-        shares = (likeness / likeness.sum(axis=0)) @ (by_species / by_species.sum())
-        seeds = seeds_per_500g * self._above[0] * shares / np.maximum(stretches[:, 1], 1)
-        return np.asarray(np.minimum(seeds, self._terms.grains_per_500g))
+    def _history(self, seeds_per_500g: float) -> list[Stretch]:
+        scale, mix = self._terms.grains_per_500g, self._best[0] * (self._roles == "unwanted")
+        seeds = seeds_per_500g / scale * self._above[0] * mix / mix.sum()
+        return stretches(self._evidence, seeds, scale)
 
 
 def _normalised(amounts: Floats) -> Floats:
@@ -195,18 +187,6 @@ def _counted(share: float, draws: np.ndarray, count: int, scale: float = 1) -> I
     high = max(high, 1)
     estimate = min(max(float(share) * count, low), high)
     return Interval(*(round(scale * value / count, 12) for value in (estimate, low, high)))
-
-
-def _history(evidence: Evidence, seeds: Floats | None = None) -> list[Stretch]:
-    stretches = np.diff(evidence.marks[:, :2], axis=0, prepend=0).tolist()
-    return [
-        Stretch(
-            grain_count=int(evidence.marks[index, 0]),
-            yield_fraction=accepted / grains,
-            seeds_per_500g=None if seeds is None or not accepted else float(seeds[index]),
-        )
-        for index, (grains, accepted) in enumerate(stretches)
-    ]
 
 
 def _ungraded(card: Card, terms: Terms) -> str | None:

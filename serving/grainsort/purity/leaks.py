@@ -50,7 +50,7 @@ def smoothed(card: Card, steps: list[int]) -> Floats:
     good, others = known[wanted].sum(axis=0)[ranked], known[~wanted][:, ranked]
     _, [slope] = _logistic(others.sum(axis=0, keepdims=True), good, scores, -1, 10)
     known[np.ix_(~wanted, ranked)], _ = _logistic(others, good, scores, slope, _OWN_SLOPE)
-    return np.array([known[:, ACCEPTED & (step <= STEP_OF)].sum(axis=1) for step in steps]) / sizes
+    return np.array([known[:, ACCEPTED & (step <= STEP_OF)].sum(axis=1) / sizes for step in steps])
 
 
 def _logistic(

@@ -30,10 +30,11 @@ class Lens:
         self._zones_of_cell = np.array([near, gated, worse, better], np.float64)
 
     def points(self, grains: np.ndarray) -> Floats:
-        """(1 + features, n): ones, then the grains less the wanted mean. An invalid one is zeros."""
+        """(1 + features, n): ones, then the grains less the wanted mean; zeros if invalid."""
         points = np.empty((1 + len(self.centre), len(grains)))
-        points[0], points[1:] = 1, grains.T
-        points[1:] -= self.centre[:, None]
+        with np.errstate(invalid="ignore"):  # A signalling NaN is as invalid as any other.
+            points[0], points[1:] = 1, grains.T
+            points[1:] -= self.centre[:, None]
         if not (finite := np.isfinite(points)).all():
             points[:, ~finite.all(axis=0)] = 0
         return points

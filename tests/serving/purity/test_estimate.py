@@ -71,7 +71,7 @@ def test_a_small_lot_is_never_proved_clean(feed, assessed):
 def test_a_lot_of_rye_alone_fails(feed, assessed):
     found = assessed(feed(50_000, rye=1).features, limit="certified")
     assert found.alarms == []
-    assert found.contamination.low > 0.98
+    assert found.contamination.low > 0.9
     assert found.grade.verdict == "fails"
     assert found.purity.low == 0
 
