@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import Event, Thread
 
@@ -64,13 +64,12 @@ class Poller:
             stop.wait(PERIOD_SECONDS)
 
     def _read(self) -> Reading:
-        recent = list(self._client.lots(_LOTS))
-        rate = self._rate(recent)
-        try:
-            lot_id = self.lot_id or self._followed(recent)
-            return Reading(None, self._client.lot(lot_id) if lot_id else None, recent, rate)
-        except UnknownLot:
-            return Reading(None, None, recent, rate)
+        recent, lot = {each.id: each for each in self._client.lots(_LOTS)}, None
+        with suppress(UnknownLot):
+            if lot_id := self.lot_id or self._followed(list(recent.values())):
+                lot = recent[lot_id] = self._client.lot(lot_id)
+        lots = list(recent.values())
+        return Reading(None, lot, lots, self._rate(lots))
 
     def _followed(self, recent: list[Lot]) -> str | None:
         """The lot that last took grains. Among several that run at once, the page stays on one."""
