@@ -43,9 +43,9 @@ def readings(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def numbers(cells: pl.Series, mark: Mark) -> tuple[pl.Series, pl.Series]:
-    """The cells as float64, null where there is no number, and the places that hold text."""
+    """The cells as floats, null where there is no number, and the places that hold text."""
     if cells.dtype.is_numeric():
-        return cells.cast(pl.Float64), _NOWHERE
+        return cells if cells.dtype.is_float() else cells.cast(pl.Float64), _NOWHERE
     plain = cells = cells.cast(pl.String).str.strip_chars()
     if mark == ",":
         plain = cells.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)

@@ -67,12 +67,11 @@ class Table(ABC):
             values, strays = self.numbers(piece, column)
             if len(strays):
                 raise self.not_a_number(piece[strays[0]], column)
-            read.append(values.to_numpy())
-        with np.errstate(over="ignore"):  # Past float32's range is infinite, hence invalid.
-            return np.stack(read, axis=1, dtype=np.float32)
+            read.append(values.cast(pl.Float32))  # Past its range is infinite, hence invalid.
+        return np.ascontiguousarray(pl.DataFrame(read).to_numpy())
 
     def numbers(self, piece: pl.DataFrame, column: int) -> tuple[pl.Series, pl.Series]:
-        """A column as float64, null where there is no number, and the places that hold text."""
+        """A column as floats, null where there is no number, and the places that hold text."""
         written = piece[key(column)]
         if self.mark is None and cells.any_marked(written):
             self.mark = self._decimal_mark()
