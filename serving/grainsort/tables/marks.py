@@ -15,6 +15,7 @@ SETTING = "GRAINSORT_DECIMAL"
 
 _NAMED: dict[str, Mark] = {"point": ".", "comma": ","}
 _VOTERS = 20_000  # Cells.
+_OUTNUMBERED = 20
 _PATIENCE = 100_000  # Rows below a doubtful cell in which something must settle it.
 
 
@@ -41,7 +42,11 @@ def decimal_mark(pieces: Iterable[pl.DataFrame], *, semicolons: bool) -> Mark | 
         )
         point, comma = readings(cells["value"])
         votes, pointed = int(point.sum()) - int(comma.sum()), False
-        if len(unsure := cells.filter(point & comma)) and not semicolons:
+        unsure = cells.filter(point & comma)
+        grouped = unsure["value"].str.contains("," if votes > 0 else ".", literal=True)
+        if grouped.sum() > _OUTNUMBERED * abs(votes):
+            votes = 0  # One stray 7,5 must not turn a file of 7.125 into thousands.
+        if not semicolons:
             commas = unsure["value"].str.contains(",")
             pointed, unsure = not commas.all(), unsure.filter(commas)
         if doubt is None and len(unsure):

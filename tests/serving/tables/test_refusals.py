@@ -25,6 +25,10 @@ CASES = {
     "units": (HEADER + "mm,mm,\n" + ROWS, ["row 2", "'mm'", "delete the row"]),
     "the other mark": (HEADER + ROWS + '"7,5",3,rye\n', ["row 8", "decimal points"]),
     "a slip like thousands": (HEADER + ROWS + '"7,125",3,rye\n', ["row 8", "decimal points"]),
+    "a stray mark among three decimals": (
+        HEADER + "7.125,3.250,rye\n" * 20 + '"7,5",3.250,rye\n',
+        ["row 22", "decimal points"],
+    ),
     "ambiguous": (AMBIGUOUS, ["row 3, column 'area'", "'1,234' is ambiguous"]),
     "ambiguous point": (AMBIGUOUS.replace(",", "."), ["'1.234' is ambiguous"]),
     "a long row": (HEADER + ROWS + "7,1,3,2,rye\n", ["row 8", "more cells"]),
