@@ -93,7 +93,7 @@ class Delimited(Table):
 
     def _cells(self, block: bytes, row: int) -> pl.DataFrame:
         """Every cell of a block as text. `row` is the number of its first."""
-        if block.count(b"\n") * len(self.names) > 8 * max(len(block), BLOCK):
+        if text.count_lines(block) * len(self.names) > 8 * max(len(block), BLOCK):
             raise self.error("from here on, most rows are empty or cut short; delete them", row)
         try:
             piece = self._parse(block, dict.fromkeys(range(len(self.names)), pl.String()))

@@ -48,6 +48,10 @@ def with_line_feeds(rows: bytes) -> bytes:
     return rows
 
 
+def count_lines(rows: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(rows, np.uint8) == ord("\n")))
+
+
 def _line_start(block: bytes, place: int) -> int:
     feed = block.rfind(b"\n", 0, place)
     return max(feed, block.rfind(b"\r", feed + 1, place)) + 1
