@@ -1,5 +1,6 @@
 """The command as a whole: what it loads, what it says of a missing extra, and the demo."""
 
+import os
 import re
 import subprocess
 import sys
@@ -37,3 +38,12 @@ def test_the_demo_ends_with_an_interval_that_holds_the_truth(cli, tmp_path):
     truth, _, _, low, high = map(float, re.findall(r"([\d.]+)%", done.stdout.split("\n3. ")[1]))
     assert low <= truth <= high
     assert not list(tmp_path.iterdir())
+
+
+def test_a_name_that_the_output_cannot_encode_is_spelt_out(
+    cli, model_path, training_table, tmp_path
+):
+    table = tmp_path / "t.csv"
+    table.write_text(training_table.read_text().replace("oats", "燕麦"), encoding="utf-8")
+    done = cli("evaluate", model_path, table, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "\\u71d5\\u9ea6" in done.stdout

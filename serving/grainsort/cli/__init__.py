@@ -1,7 +1,9 @@
 """The `grainsort` command. Command modules import their libraries only once they run."""
 
+import sys
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from io import TextIOWrapper
+from typing import Any, cast
 
 import click
 
@@ -56,3 +58,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="grainsort")
 def main() -> None:
     """Sort wheat from other cereals, and say how pure the lot is."""
+    # A redirected stream on Windows cannot encode every species' name.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")

@@ -50,7 +50,7 @@ def evaluate(
 
     found = [outcome for outcome in outcomes.values() if outcome.count]
     figures = Figures("not independent" if seen else "independent", found, [])
-    _check(figures, card)
+    _check(figures, card, ", ".join(map(str, tables)))
     if far[-1] > looked / 2:
         names = [
             name for name, n in zip(card.feature_names, far, strict=False) if n > far.max() / 4
@@ -92,13 +92,13 @@ def _far_outside(features: Floats, card: Card) -> Mask:
     return np.asarray((features < floor) | (features > high + (high - low) / 4))
 
 
-def _check(figures: Figures, card: Card) -> None:
+def _check(figures: Figures, card: Card, files: str) -> None:
     wanted = ", ".join(each.name for each in card.species if each.role == "wanted")
     found = ", ".join(outcome.name for outcome in figures.outcomes[:20]) or "no labelled rows"
     if not figures.of("wanted"):
-        raise InputError(f"the table has no grains of the wanted class ({wanted}); it has {found}")
+        raise InputError(f"{files}: no grains of the wanted class ({wanted}); found {found}")
     if not figures.of("unwanted"):
-        raise InputError(f"the criteria need unwanted grains too, and the table has only {found}")
+        raise InputError(f"{files}: the criteria need unwanted grains too; found only {found}")
 
 
 def _cautions(figures: Figures, card: Card) -> list[str]:
