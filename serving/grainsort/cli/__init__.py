@@ -1,5 +1,7 @@
 """The `grainsort` command. Command modules import their libraries only once they run."""
 
+import atexit
+import gc
 import sys
 from importlib.metadata import EntryPoint, entry_points
 from io import TextIOWrapper
@@ -60,3 +62,4 @@ def main() -> None:
     """Sort wheat from other cereals, and say how pure the lot is."""
     # A redirected stream on Windows cannot encode every species' name.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # The last collection takes a tenth of a short command's time.

@@ -40,7 +40,9 @@ class Known:
 
     def count(self, features: Floats) -> int:
         hashes = of_rows(features)
-        return int(np.isin(hashes[self._sieve[_slots(hashes)]], self._hashes).sum())
+        likely = hashes[self._sieve.take(_slots(hashes))]
+        nearest = self._hashes.take(np.searchsorted(self._hashes, likely), mode="clip")
+        return int(np.count_nonzero(nearest == likely))
 
 
 def _slots(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
