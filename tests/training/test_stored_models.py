@@ -26,7 +26,6 @@ def test_format_1_still_knows_its_promise_and_training_rows(run):
         ("oats", 500),
         ("rye", 500),
     ]
-    result = json.loads(
-        run("evaluate", STORED, GRAINS, "--json", "--report", "r.html", status=1).stdout
-    )
+    result = json.loads(run("evaluate", STORED, GRAINS, "--json", "--report", "r.html").stdout)
     assert "trained on 10 of these rows" in result["notes"][0]
+    assert (result["wanted_kept"], result["unwanted_rejected"]) == (0.9, 1)
