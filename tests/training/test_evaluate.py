@@ -72,6 +72,16 @@ def test_a_missing_value_is_an_invalid_grain(evaluate, table):
     assert evaluate(table)["invalid_count"] == 10
 
 
+def test_invalid_grains_cannot_carry_the_verdict_and_an_untested_species_is_named(evaluate, table):
+    table.loc[table.species != "wheat", "width_mm"] = np.nan
+    notes = " ".join(evaluate(table, status=1)["notes"])
+    assert "no valid grain of it: barley, oats, rye" in notes
+
+
+def test_copies_are_pointed_out(evaluate, table):
+    assert "4,000 of the first 12,000" in evaluate(pd.concat([table, table[:4000]]))["notes"][0]
+
+
 def test_a_table_without_unwanted_grains_gets_no_verdict(run, table):
     table[table.species == "wheat"].to_csv("t.csv", index=False)
     assert "unwanted grains too" in run("evaluate", SIMULATED_WHEAT, "t.csv", status=2).stderr

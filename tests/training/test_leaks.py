@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from grainsort.tables import read_labelled
 from grainsort_training import simulate
 from grainsort_training.data.folds import deal, units
 from grainsort_training.data.screen import screen
@@ -22,12 +23,20 @@ NOT_MEASUREMENTS = {
     "a lot number": np.arange(ROWS) // 100,
     "ids in a block a species": codes * 100_000 + rng.choice(50_000, ROWS, replace=False),
     "a variety code": codes * 5 + rng.integers(5, size=ROWS),
+    "a tray that may hold two species": np.arange(ROWS) // 70,
+    "a variety code with slips": np.where(
+        rng.random(ROWS) < 0.01, 11, codes * 3 + np.arange(ROWS) % 3
+    ),
+    "a lot code drawn at random": rng.integers(1000, 9999, 40)[np.arange(ROWS) // 50],
+    "seconds since 1970": 1.8e9 + np.cumsum(rng.exponential(9, size=ROWS)),
     "a clock": np.cumsum(rng.exponential(size=ROWS)),
 }
 MEASUREMENTS = {
     "whole pixels": np.rint(measured[:, 0] * 12),
     "an area in pixels": np.rint(measured[:, 3] * 3000),
     "a band that parts the species": 12.0 * codes + rng.standard_normal(ROWS),
+    "whole numbers that part the species": np.rint(50.0 * codes + 4 * rng.standard_normal(ROWS)),
+    "what the table was sorted by": np.rint(np.sort(measured[:, 0].reshape(4, -1)).ravel() * 12),
     "one decimal": measured[:, 2].round(1),
 }
 
@@ -47,6 +56,14 @@ def test_counters_ids_and_codes_are_known_by_their_values(kind, shuffled):
 @pytest.mark.parametrize("kind", MEASUREMENTS)
 def test_measurements_are_kept(kind, shuffled):
     assert not passed_over(MEASUREMENTS[kind], shuffled)
+
+
+@pytest.mark.parametrize("name", ["cereals", "dry_beans", "rice"])
+def test_no_real_measurement_is_passed_over_however_the_rows_are_sorted(real_data, name):
+    table = read_labelled([real_data / f"{name}.csv"])
+    for label, column in zip(table.feature_names, table.features.T, strict=True):
+        for rows in (slice(None), np.argsort(column), np.lexsort((column, table.codes))):
+            assert screen([label], column[rows, None], table.codes[rows], 6) == {}
 
 
 def test_names_give_ids_away_but_not_words_that_end_like_them():

@@ -50,7 +50,9 @@ def test_one_thread_or_two_and_any_row_order_give_the_same_file(cli, tmp_path):
 def test_a_counter_and_a_label_code_are_never_chosen(train):
     table = frame(1300)
     table = table.assign(a=table.index, b=pd.factorize(table.species)[0])
+    table.loc[:6, "width_mm"] = np.nan
     result = train(table.drop(columns="area_mm2"))
+    assert "7 training rows with a missing value" in result["notes"][0]
     assert result["feature_names"] == [name for name in FEATURES if name != "area_mm2"]
     assert "fewer than six" in " ".join(result["notes"])
 
@@ -85,6 +87,7 @@ def test_copies_do_not_count_towards_the_promise(run):
     refusal = run("train", "t.csv", "--out", "m.onnx", status=2).stderr
     assert "has 225 different ones" in refusal
     assert "--rejection 0.98 --guarantee pooled" in refusal
+    run("train", "t.csv", "--out", "m.onnx", "--features", "length_mm,width_mm", status=2)
     run("train", "t.csv", "--out", "m.onnx", "--rejection", 0.98, "--guarantee", "pooled")
 
 
@@ -96,6 +99,13 @@ def test_a_calibration_table_sets_the_threshold_on_the_exported_network(train):
     accepted = Sorter.load("m.onnx").classify(calibration).accepted
     assert accepted[calibration.species == "rye"].sum() in (3, 4)  # The rule allows 4 of 1,000.
     assert (result["basis"], result["training"]["basis"]) == ("independent", "calibration table")
+
+
+def test_a_few_calibration_grains_of_a_species_do_not_lower_its_guard(train):
+    frame(523, seed=6, wheat=200, oats=320, rye=3).to_csv("c.csv", index=False)
+    result = train(frame(1100, wheat=4, rye=4, oats=3), "--calibration", "c.csv")
+    assert result["promised_species"] == ["oats"]
+    assert Sorter.load("m.onnx").classify(frame(20_000, 9, rye=1)).accepted.mean() < 0.01
 
 
 def test_groups_are_counted_and_the_worst_is_named(train):

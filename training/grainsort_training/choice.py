@@ -57,7 +57,9 @@ def choose(
     advance: Callable[[float], None] = lambda _: None,
 ) -> Choice:
     """The best `count` of the columns, and how to treat them."""
-    positive = grains.features.min(axis=0) > 0
+    # A logarithm of what hardly varies is a straight line, with float32's rounding on top.
+    low, high = grains.features.min(axis=0), grains.features.max(axis=0)
+    positive = (low > 0) & (high / 1.01 > low)
     grains = grains.rows(balanced_rows(grains.codes, _ROWS, np.random.default_rng(0)))
     quick, thorough = _Ranking(grains, promise, _QUICK), _Ranking(grains, promise, _THOROUGH)
     listed = _shortlist(grains, max(count, MAX_FEATURES))

@@ -80,6 +80,10 @@ def train(
     sorter, measured = Sorter(trained.content), [trained.figures]
     if validation:
         measured.append(evaluation.evaluate(sorter, [validation], label, bool(report)))
+        if group:
+            measured[-1].notes.append(
+                f"The validation grains are independent only if they come from another {group}."
+            )
     with replacing(out) as draft:
         draft.write_bytes(trained.content)
         if report:

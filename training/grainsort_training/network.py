@@ -9,6 +9,7 @@ from scipy.special import chdtri
 
 from grainsort_training.arrays import Floats, Mask
 from grainsort_training.search import kernel
+from grainsort_training.whitening import moments, whitener
 
 _GATE_LOSS = 0.002  # The share of wanted grains that the gate may cost.
 _FAR = 1e4  # In standard deviations. Inputs are clipped here, far outside any gate.
@@ -16,10 +17,7 @@ _FAR = 1e4  # In standard deviations. Inputs are clipped here, far outside any g
 
 @dataclass(frozen=True)
 class Scaling:
-    """Whitens the wanted grains, so that an input's length is its Mahalanobis distance from them.
-
-    Sums use einsum rather than BLAS, whose rounding can depend on its number of threads.
-    """
+    """Whitens the wanted grains: an input's length is then its Mahalanobis distance from them."""
 
     logs: bool
     centre: Floats
@@ -32,16 +30,8 @@ class Scaling:
     @classmethod
     def fit(cls, features: Floats, wanted: Mask, logs: bool) -> Self:
         rows = features[wanted].astype(np.float64)
-        rows = np.log(rows) if logs else rows
-        # A slipped decimal point in one row must not stretch the gate.
-        low, middle, high = np.quantile(rows, [0.02, 0.5, 0.98], axis=0)
-        rows = rows[np.all((np.abs(rows - middle) <= 3 * (high - low)) | (high == low), axis=1)]
-        mean = rows.mean(axis=0)
-        covariance = np.einsum("ni,nj->ij", rows - mean, rows - mean) / len(rows)
-        spreads = np.maximum(np.sqrt(np.diag(covariance)), 1e-5 * np.abs(mean) + 1e-12)
-        variances, axes = np.linalg.eigh(covariance / np.outer(spreads, spreads))
-        # Derived features are exactly collinear; such a direction holds only rounding.
-        matrix = axes / np.sqrt(np.maximum(variances, 1e-5)) / spreads[:, None]
+        mean, covariance = moments(np.log(rows) if logs else rows)
+        matrix = whitener(mean, covariance)
         centre = (np.exp(mean) if logs else mean).astype(np.float32)
         distances = _squared_length(cls(logs, centre, matrix).apply(features[wanted]))
         normal = chdtri(len(centre), _GATE_LOSS)

@@ -62,10 +62,17 @@ def train(table: Labelled, settings: Settings, stage: Stage = lambda _: lambda _
         held = basis = cross_fitted()
     else:
         held = basis = HeldOut(apart, *network.judge(apart.features))
-        if lacking := np.flatnonzero(apart.counts == 0).tolist():
-            held = basis.joined(cross_fitted().rows(np.isin(grains.codes, lacking)))
-            names = ", ".join(apart.species[code] for code in lacking)
-            notes.append(f"The calibration table has no {names}: those are cross-validated.")
+        unwanted = np.array(apart.roles) == "unwanted"
+        each = unwanted & (settings.guarantee == "each-species")
+        least = np.where(each, threshold.needed(settings.promise), 1)
+        if scarce := np.flatnonzero(apart.counts < least).tolist():
+            added = cross_fitted().rows(np.isin(grains.codes, scarce))
+            held = basis.joined(added)
+            if names := [apart.species[code] for code in np.unique(added.grains.codes)]:
+                notes.append(
+                    f"The calibration table has too little {', '.join(names)}, so cross-validated "
+                    "training grains are added to it, for the threshold and in these figures."
+                )
 
     bar = max(
         threshold.threshold(each.gated, each.grains.codes, held.grains.roles, settings.promise)

@@ -25,6 +25,26 @@ def of_rows(features: Floats) -> NDArray[np.uint64]:
     return hashes
 
 
+def nudged(features: Floats) -> Floats:
+    """The rows, moved by the least step of their finest column.
+
+    They match other rows by chance alone, and about as often as the true rows do.
+    """
+    finest = int(np.argmax([len(np.unique(column)) for column in features[:10_000].T]))
+    values, places = np.unique(features[:, finest], return_inverse=True)
+    with np.errstate(all="ignore"):
+        gaps = np.diff(values, append=np.inf)
+    near = gaps <= 1.5 * np.fmin.reduce(gaps)
+    moved = features.copy()
+    moved[:, finest] = np.where(near, np.roll(values, -1), np.nan)[places]
+    return moved
+
+
+def coarse(features: Floats) -> bool:
+    """Whether values are so few that two kernels may well measure the same."""
+    return bool(np.isin(of_rows(nudged(features)), of_rows(features)).mean() > 0.05)
+
+
 def pack(features: Floats) -> bytes:
     return np.unique(of_rows(features))[:KEPT].astype("<u8").tobytes()
 

@@ -48,7 +48,7 @@ class Grains:
         grains = cls(names, features, species, roles, codes, groups, table.group_names, units)
         # A row pasted in twice is one kernel, and must not count as two towards the promise.
         once = fresh | np.r_[True, codes[1:] != codes[:-1]]
-        return grains if once.all() or grains.coarse else grains.rows(once)
+        return grains if once.all() or fingerprints.coarse(features) else grains.rows(once)
 
     @property
     def wanted(self) -> Mask:
@@ -57,12 +57,6 @@ class Grains:
     @property
     def counts(self) -> Ints:
         return np.bincount(self.codes, minlength=len(self.species))
-
-    @property
-    def coarse(self) -> bool:
-        """Whether values are so few that two kernels may well measure the same."""
-        combinations = sum(np.log(len(np.unique(column))) for column in self.features.T)
-        return bool(combinations < np.log(10.0 * len(self.codes) ** 2))
 
     def rows(self, chosen: Mask | Ints) -> Self:
         return replace(

@@ -28,7 +28,7 @@ def training_grains(table: Labelled, settings: Settings, notes: list[str]) -> Gr
             "does --label name the column of species?"
         )
     roles = roles_of(species, settings.wanted, settings.debris)
-    notes += table.notes
+    notes += _set_aside(table, "training")
     if "unwanted" not in roles:
         raise InputError(
             f"the table has no unwanted grains, only {', '.join(species)}: add at least "
@@ -62,13 +62,18 @@ def calibration_grains(
     grains = Grains.of(
         table, table.feature_names, training.species + new, training.roles + new_roles
     )
-    notes += table.notes
+    notes += _set_aside(table, "calibration")
     seen = np.isin(fingerprints.of_rows(grains.features), fingerprints.of_rows(training.features))
-    if seen.any() and not grains.coarse:
+    if seen.any() and not fingerprints.coarse(training.features):
         notes.append(f"{seen.sum():,} calibration rows are also training rows, and were left out.")
         grains = grains.rows(~seen)
     _check_unwanted(grains, promise, "calibration table, without rows that are also trained on,")
     return grains
+
+
+def _set_aside(table: Labelled, kind: str) -> list[str]:
+    left_out = f"{table.left_out:,} {kind} rows with a missing value, label or group were left out."
+    return [*table.notes, *([left_out] if table.left_out else [])]
 
 
 def _measurements(table: Labelled, settings: Settings, notes: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from grainsort.names import fold
 from grainsort_training.arrays import Floats, Ints
 
-_LAST_WORDS = {"id", "nr", "no", "code", "counter", "lot", "batch", "date", "time", "timestamp"}
+_LAST_WORDS = {"id", "nr", "no", "code", "counter", "lot", "batch", "date", "timestamp"}
 _NAMES = {"index", "idx", "row", "rownumber", "number", "#", "serial", "slice", "frame", "scan"}
 _POSITIONS = re.compile(r"[xy]|[xy](m|start|pos)|(b|c|feret|pos(ition)?|cent\w*|cmass)[xy]")
 
@@ -44,19 +44,15 @@ def _by_values(column: Floats, codes: Ints) -> str | None:
     if len(values) < 8 or _within_species(by_species) < 1e-3 * column.var():
         return "a code"
     steps = np.diff(column)
-    if np.count_nonzero(steps) < 0.1 * len(steps):
-        return "the same for runs of rows, like a lot number"
     if _counts(steps) or (np.all(values % 1 == 0) and _never_repeats(column, by_species)):
         return "a counter or id"
-    order = np.argsort(column, kind="stable")
-    changes = np.diff(codes[order]) != 0
-    if len(values) <= len(column) / 10 and not np.any(changes & (np.diff(column[order]) == 0)):
-        return "a code"
-    apart = changes.sum() <= max(len(by_species) - 1, len(column) / 200)
-    in_order = max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.95
-    if apart and (in_order or all(map(_flat, by_species))):
-        return "a counter or id"
-    return None
+    if 2 * sum(len(own) for own in by_species if _has_tails(own)) > len(column):
+        return None
+    if np.count_nonzero(steps) < 0.1 * len(steps):
+        return "the same for runs of rows, like a lot number"
+    changes = np.mean(np.diff(codes[np.argsort(column, kind="stable")]) != 0)
+    by_chance = 1 - sum((len(own) / len(column)) ** 2 for own in by_species)
+    return "tells the species as only a code or id would" if changes < 0.15 * by_chance else None
 
 
 def _within_species(by_species: list[Floats]) -> float:
@@ -73,10 +69,14 @@ def _never_repeats(column: Floats, by_species: list[Floats]) -> bool:
     """Whether whole numbers avoid each other within a species, as measured ones never would."""
     repeats = sum(len(own) - len(np.unique(own)) for own in by_species)
     by_chance = sum(len(own) * min(len(own) / float(np.ptp(own) + 1), 1) / 2 for own in by_species)
-    return bool(repeats <= by_chance / 10 and (by_chance >= 10 or _flat(column)))
+    return bool(repeats <= by_chance / 10 and (by_chance >= 10 or not _has_tails(column)))
 
 
-def _flat(values: Floats) -> bool:
-    """Spread evenly (kurtosis 1.8), where a measurement is bell-shaped (3)."""
-    squares = (values - values.mean()) ** 2
-    return bool(np.mean(squares**2) <= 2.1 * np.mean(squares) ** 2)
+def _has_tails(values: Floats) -> bool:
+    """Measurements thin out at their ends; serial numbers, times and codes stop short.
+
+    The middle 96% is 3.05 times as wide as the middle half of a bell curve, and 1.92 if even.
+    """
+    lowest, low, high, highest = np.quantile(values, [0.02, 0.25, 0.75, 0.98])
+    distinct = np.unique(values[(lowest <= values) & (values <= highest)])
+    return bool(len(distinct) >= 6 and highest - lowest > 2.3 * (high - low))

@@ -10,7 +10,7 @@ from grainsort.model.card import Card
 from grainsort.names import fold
 from grainsort.tables import Batch, scan
 from grainsort_training.arrays import Floats, Mask
-from grainsort_training.data.fingerprints import Known
+from grainsort_training.data import fingerprints
 from grainsort_training.results.figures import (
     LEAST_KEPT,
     LEAST_REJECTED,
@@ -20,6 +20,7 @@ from grainsort_training.results.figures import (
     percent,
 )
 
+_FIRST = 20_000  # Rows that are searched for copies.
 _LOOKED_AT = 2000  # Rows of each batch that are held against the training range.
 
 
@@ -29,8 +30,9 @@ def evaluate(
     """`histograms` of the scores take longer, and only a report needs them."""
     card, gate = sorter.card, _gate(sorter) if histograms else None
     outcomes = {fold(each.name): Outcome(each.name, each.role) for each in card.species}
-    known, seen, unlabelled = Known(card.provenance.fingerprints), 0, 0
+    known, seen, unlabelled = fingerprints.Known(card.provenance.fingerprints), 0, 0
     far, looked = np.zeros(len(card.feature_names) + 1), 0
+    first = np.empty((0, len(card.feature_names)), np.float32)
     for batch in scan(
         tables, card.feature_names, labelled=True, label=label, model_label=card.label_column
     ):
@@ -44,12 +46,17 @@ def evaluate(
                 outcome.histogram += histogram(scores, card.threshold)
         unlabelled += int(np.count_nonzero(batch.codes < 0))
         seen += known.count(batch.features)
+        if len(first) < _FIRST:
+            first = np.r_[first, batch.features[:_FIRST][~verdicts.invalid[:_FIRST]]]
         outside = _far_outside(batch.features[:: 1 + len(batch.codes) // _LOOKED_AT], card)
         far += np.c_[outside, outside.any(axis=1)].sum(axis=0)
         looked += len(outside)
 
     found = [outcome for outcome in outcomes.values() if outcome.count]
-    figures = Figures("not independent" if seen else "independent", found, [])
+    rows = unlabelled + sum(outcome.count for outcome in found)
+    by_chance = rows * known.count(fingerprints.nudged(first)) / len(first) if len(first) else 0
+    trained_on = seen > 2 * by_chance + 2
+    figures = Figures("not independent" if trained_on else "independent", found, [])
     _check(figures, card, ", ".join(map(str, tables)))
     if far[-1] > looked / 2:
         names = [
@@ -59,10 +66,16 @@ def evaluate(
             f"Most rows lie far outside what the model was trained on, in {', '.join(names)}. "
             "Are the units the same?"
         )
-    if seen:
+    if trained_on:
         figures.notes.append(
             f"The model was trained on {'' if known.complete else 'at least '}{seen:,} of these "
             "rows, so the figures are optimistic. Evaluate on grains that it has not seen."
+        )
+    copies = len(first) - len(np.unique(fingerprints.of_rows(first)))
+    if copies > len(first) / 20 and not fingerprints.coarse(first):
+        figures.notes.append(
+            f"{copies:,} of the first {len(first):,} rows are copies of others, so the intervals "
+            "are too narrow. Remove the copies."
         )
     if unlabelled:
         figures.notes.append(f"{unlabelled:,} rows have no label, and were left out.")
@@ -105,7 +118,13 @@ def _cautions(figures: Figures, card: Card) -> list[str]:
     """What the verdict alone would hide."""
     notes = []
     if invalid := sum(outcome.invalid for outcome in figures.outcomes):
-        notes.append(f"{invalid:,} rows have a missing or infinite value: invalid, not accepted.")
+        notes.append(
+            f"{invalid:,} rows have a missing or infinite value: they are invalid and not accepted. "
+            "The rejection criterion must also hold without them."
+        )
+    judged = [outcome.name for outcome in figures.outcomes if outcome.count > outcome.invalid]
+    if untested := [each.name for each in card.species if each.name not in judged]:
+        notes.append(f"Not tested, as the table has no valid grain of it: {', '.join(untested)}.")
     trained = [each.name for each in card.species]
     if new := [outcome.name for outcome in figures.outcomes if outcome.name not in trained]:
         notes.append(f"Unknown to the model, and counted as unwanted: {', '.join(new[:20])}.")

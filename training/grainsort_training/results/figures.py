@@ -77,7 +77,10 @@ class Figures:
 
     @property
     def criteria_met(self) -> bool:
-        return self.kept.value >= LEAST_KEPT and self.rejected.value >= LEAST_REJECTED
+        """An invalid grain is rejected, but that is no credit to the model."""
+        invalid = sum(outcome.invalid for outcome in self.of("unwanted"))
+        judged = Rate(self.rejected.hits - invalid, self.rejected.count - invalid)
+        return self.kept.value >= LEAST_KEPT and judged.count > 0 and judged.value >= LEAST_REJECTED
 
     def as_json(self) -> dict[str, Any]:
         return {

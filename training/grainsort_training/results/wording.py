@@ -58,7 +58,7 @@ def promise(card: Card) -> list[str]:
     if len(covered) > 1:
         what = f"each of {', '.join(covered)}"
     else:
-        what = covered[0] if covered else "all unwanted grains together"
+        what = covered[0] if covered else "the sampled mix of unwanted grains"
     calibrated = terms.basis == "calibration table"
     lines = [
         f"Promise: with {confidence}, at least {100 * terms.rejection:g}% of {what} is rejected "
@@ -70,9 +70,12 @@ def promise(card: Card) -> list[str]:
     for species in card.species:
         if species.role == "unwanted" and not species.promised:
             leak = Rate(species.accepted, species.count).bound(terms.confidence)
+            if calibrated:
+                reason = f"the calibration table needs {least:,} grains of it"
+            else:
+                reason = f"it has {species.count:,} grains and needs {least:,}"
             lines.append(
-                f"No promise for {species.name}: it has {species.count:,} grains and needs "
-                f"{least:,}{' in the calibration table' * calibrated}. "
+                f"No promise for {species.name}: {reason}. "
                 f"Up to {leak:.1%} of it may pass ({confidence})."
             )
     return lines

@@ -82,6 +82,7 @@ def print_table(report: Path, found: Findings) -> None:
         title=f"Kept / rejected, in %, on {literal(found.source)}",
         box=box.SIMPLE_HEAD,
         pad_edge=False,
+        show_edge=False,
         collapse_padding=True,
     )
     for result in found.results:
