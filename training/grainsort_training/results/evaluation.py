@@ -119,7 +119,7 @@ def _cautions(figures: Figures, card: Card) -> list[str]:
     notes = []
     if invalid := sum(outcome.invalid for outcome in figures.outcomes):
         notes.append(
-            f"{invalid:,} rows have a missing or infinite value: they are invalid and not accepted. "
+            f"{invalid:,} rows have a missing or infinite value: invalid, and not accepted. "
             "The rejection criterion must also hold without them."
         )
     judged = [outcome.name for outcome in figures.outcomes if outcome.count > outcome.invalid]
