@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import msgspec
@@ -134,18 +133,19 @@ class Client:
         """The headline figures of every lot, or of the first `limit`, newest first."""
         left = 2**31 if limit is None else min(limit, 2**31)
         with ThreadPoolExecutor(1) as thread:  # The service makes a page while we read the last.
-            ask = partial(thread.submit, self._ask, self._stub.ListLots)
-            coming = ask(pb.ListLotsRequest(page_size=left)) if left > 0 else None
+            coming = thread.submit(self._page, left, 0) if left > 0 else None
             while coming:
                 page = coming.result()
                 token, left = page.next_page_token, left - len(page.lots)
-                request = pb.ListLotsRequest(page_size=left, page_token=token)
-                coming = ask(request) if token and left else None
+                coming = thread.submit(self._page, left, token) if token and left else None
                 yield from map(read_lot, page.lots)
 
     def close_lot(self, lot: str) -> Lot:
         request = pb.CloseLotRequest(lot_id=_lot_id(lot))
         return read_lot(self._ask(self._stub.CloseLot, request).lot)
+
+    def _page(self, size: int, token: int) -> pb.ListLotsResponse:
+        return self._ask(self._stub.ListLots, pb.ListLotsRequest(page_size=size, page_token=token))
 
     def _urgently(self, method: Callable[..., T], request: object) -> T:
         timeout = self._patience = self._connection.timeout

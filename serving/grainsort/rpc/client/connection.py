@@ -14,6 +14,7 @@ from grainsort.rpc.transport import CLIENT_OPTIONS, locate
 from grainsort.v1.sorter_pb2_grpc import SorterServiceStub
 
 _PAUSE_SECONDS = 0.02
+_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
 T = TypeVar("T")
 
@@ -29,6 +30,7 @@ class Connection:
         else:
             self.channel = grpc.insecure_channel(address, CLIENT_OPTIONS)
         self.stub = SorterServiceStub(self.channel)
+        self._health: Callable[..., bytes] = self.channel.unary_unary(_HEALTH_CHECK)
 
     def call(self, method: Callable[..., T], request: Any, timeout: float, patience: float) -> T:
         """Call within `timeout` seconds, trying for `patience` seconds to reach a server."""
@@ -42,9 +44,17 @@ class Connection:
     def pause_or_raise(self, failure: grpc.RpcError, deadline: float) -> None:
         """Return when it is time to try again, if that may help."""
         code, left = failure.code(), deadline - time.monotonic()
-        if code in TRANSIENT and left > _PAUSE_SECONDS:
-            time.sleep(_PAUSE_SECONDS)
-        elif code == grpc.StatusCode.CANCELLED and left <= 0:
+        if code == grpc.StatusCode.CANCELLED and left <= 0:
             raise NoAnswer(f"no answer from {self.address} within {self.timeout:g} s") from None
-        else:
+        if code not in TRANSIENT or not self._reconnects(left):
             raise error_of(failure, self.address) from None
+
+    def _reconnects(self, seconds: float) -> bool:
+        if seconds <= _PAUSE_SECONDS:
+            return False
+        time.sleep(_PAUSE_SECONDS)
+        try:  # Older releases of gRPC get on with connecting only while a call is waiting for it.
+            self._health(b"", timeout=seconds - _PAUSE_SECONDS, wait_for_ready=True)
+        except grpc.RpcError as failure:
+            return failure.code() != grpc.StatusCode.DEADLINE_EXCEEDED
+        return True

@@ -2,6 +2,8 @@
 
 import threading
 import time
+import weakref
+from collections.abc import Callable
 from queue import SimpleQueue
 
 from grainsort.v1.sorter_pb2 import ClassifyRequest, ClassifyResponse
@@ -14,7 +16,9 @@ class Line:
         self._call = stub.ClassifyStream(iter(self._requests.get, None))
         self._deadline: float | None = None
         self._closed = threading.Event()
-        threading.Thread(target=self._watch, args=[timeout], daemon=True).start()
+        # The thread must not own the call: if that is freed only as Python exits, grpcio can hang.
+        watch = weakref.WeakMethod(self._seconds_left), self._closed, timeout
+        threading.Thread(target=_watch, args=watch, daemon=True).start()
 
     def send(self, request: ClassifyRequest) -> None:
         self._requests.put(request)
@@ -32,11 +36,20 @@ class Line:
         self._call.cancel()
         self._requests.put(None)
 
-    def _watch(self, timeout: float) -> None:
-        # It looks in now and then, since waking it for each batch would slow the round trip.
-        pause = 0.01
-        while not self._closed.wait(pause):
-            deadline = self._deadline
-            pause = deadline - time.monotonic() if deadline else timeout
-            if pause <= 0:
-                self.close()
+    def _seconds_left(self) -> float | None:
+        """For the answer that is awaited, if one is. A late one ends the call."""
+        if not (deadline := self._deadline):
+            return None
+        if (left := deadline - time.monotonic()) <= 0:
+            self.close()
+        return left
+
+
+def _watch(
+    check: weakref.WeakMethod[Callable[[], float | None]], closed: threading.Event, timeout: float
+) -> None:
+    # It looks in now and then, since waking it for each batch would slow the round trip.
+    pause = min(timeout, 0.01)
+    while not closed.wait(pause) and (seconds_left := check()):
+        pause = seconds_left() or timeout
+        del seconds_left
