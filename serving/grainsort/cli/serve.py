@@ -30,6 +30,7 @@ def serve(model: Path, listen: str, state: Path, tls: "Tls | None", insecure: bo
     """Sort grains over gRPC with MODEL, and count them into lots."""
     # BLAS's threads would spin on the cores that sorting needs. This must precede NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Or it logs each refused TLS handshake.
     import logging
 
     if sys.platform == "win32":

@@ -38,7 +38,11 @@ def status_of(error: GrainsortError) -> tuple[grpc.StatusCode, str]:
 def error_of(failure: grpc.RpcError, address: str) -> Exception:
     code, detail = failure.code(), failure.details()
     if code in TRANSIENT or code == grpc.StatusCode.DEADLINE_EXCEEDED:
-        return NoAnswer(f"no answer from a grainsort service at {address}: {detail}")
+        hung_up = "failed to connect" in str(detail) and "Socket closed" in str(detail)
+        hint = " (if it uses mutual TLS, your certificate is missing or not trusted)"
+        return NoAnswer(
+            f"no answer from a grainsort service at {address}: {detail}{hint * hung_up}"
+        )
     if code in _ERRORS:
         return _ERRORS[code](detail)
     return GrainsortError(f"the service at {address} failed with {code.name}: {detail}")
