@@ -13,9 +13,8 @@ import numpy as np
 
 from grainsort.model.verdicts import Grains, Verdicts, as_grains
 from grainsort.rpc.client.sender import join, split
-from grainsort.rpc.client.stream import Stream
+from grainsort.rpc.client.stream import IN_FLIGHT, Stream
 
-_IN_FLIGHT = 4
 _MERGED_GRAINS = 32_768  # No more are drawn from the source while this many wait.
 _MERGED_BATCHES = 256
 
@@ -79,7 +78,7 @@ def pipeline(
     in_flight = 0
     try:
         while True:
-            while in_flight < _IN_FLIGHT:
+            while in_flight < IN_FLIGHT:
                 if not unsent:
                     if not (taken := backlog.take(wait=not groups)):
                         break

@@ -15,6 +15,9 @@ from grainsort.rpc.client.line import Line
 from grainsort.rpc.client.sender import Sender, join, split, verdicts_for
 from grainsort.v1.sorter_pb2 import ClassifyRequest
 
+IN_FLIGHT = 4
+"""Messages that may be sent ahead of their answers."""
+
 
 class Stream:
     """Made by `Client.stream`. After any error it starts afresh, and can be used again."""
@@ -44,6 +47,9 @@ class Stream:
             try:
                 for part in split(as_grains(grains, self._feature_names)):
                     self.send(part)
+                    if len(self._unanswered) == IN_FLIGHT:
+                        parts.append(self.receive())
+                while self._unanswered:
                     parts.append(self.receive())
             finally:
                 if self._unanswered:  # Its answer may yet come, and must not pass for the next.
