@@ -18,7 +18,7 @@ _BOTH = [
     ("grpc.http2.max_pings_without_data", 0),
     # Left to probe, gRPC widens the window, which is what a stalled peer can fill with unread data.
     ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 2**20),
+    ("grpc.http2.lookahead_bytes", 2**22),
     ("grpc.http2.max_frame_size", 2**20),
 ]
 
