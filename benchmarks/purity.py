@@ -10,10 +10,10 @@ import numpy as np
 from harness import DATA, peer_python, table
 from learners.trials import in_parallel
 from lots import coverage, faults
-from lots.models import plant
+from lots.models import plant, plant_by_variety
 
 SIMULATED, COMPARED, FAULTED = 40, 6, 5
-"""Trainings on simulated grains; of those, how many also face QuaPy, and how many the faults."""
+"""Trainings on simulated grains; how many of them also face QuaPy, and faults and varieties."""
 REAL = {"cereals": 10, "rice": 2, "DERMASON": 1, "SIRA": 1}
 LEFT_OUT = {"simulated": ["rye", "barley", "oats"], "cereals": ["rye", "barley", "oat"]}
 WIDTH_AT = (30_000, 100_000, 400_000)
@@ -34,6 +34,8 @@ def simulated_trial(seed):
         found["errors"] += errors(ours, compared)
     if seed < FAULTED:
         found["faults", "simulated"] += faults.trials(ours)
+        found["varieties", "pooled"] += coverage.one_variety(ours, seed)
+        found["varieties", "labelled"] += coverage.one_variety(plant_by_variety(seed), seed)
     return found
 
 
@@ -105,6 +107,19 @@ def print_coverage(lots, name):
     )
 
 
+def print_varieties(lots, training):
+    rows = []
+    for variety in dict(lots):
+        own = [one for name, one in lots if name == variety]
+        stated = [one for one in own if one.found.purity]
+        purer = sum(one.found.purity.low > one.truth["purity"] + 1e-9 for one in stated)
+        lost = np.mean([one.truth["wanted_lost"] for one in own])
+        held = (sum(one.held[name] for one in stated) for name in ("purity", "contamination"))
+        rows.append([variety, len(own), f"{lost:.0%}", len(own) - len(stated), *held, purer])
+    held = ["Purity held", "Contamination held", "Stated too pure"]
+    table([f"Varieties {training} in training", "Lots", "Wheat lost", "Alarmed", *held], rows)
+
+
 def print_errors(lots):
     means = {name: np.mean([lot[name] for lot in lots], axis=0) for name in lots[0]}
     table(
@@ -166,6 +181,8 @@ def main():
         ["Grains, 1% mixed", "Median width, seeds per 500 g", "Widest"],
         ([f"{count:,}", f"{np.median(each):.2f}", f"{each.max():.2f}"] for count, each in widths),
     )
+    for name in "pooled", "labelled":
+        print_varieties(found["varieties", name], name)
     print_errors(found["errors"])
     print_unseen(found, real)
     for tasks in ["simulated"], *([["cereals"], list(real)[1:]] if real else []):

@@ -1,12 +1,15 @@
 """How often the intervals hold the truth, and how far off the estimates are."""
 
+import dataclasses
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 from msgspec.structs import replace
 
 from grainsort import Terms
 from grainsort_training import reference, simulate
+from grainsort_training.simulator import VARIETIES
 from lots.models import TRAINING_GRAINS
 
 LEVELS = {"0.1 to 2%": (0.001, 0.02), "2 to 10%": (0.02, 0.1), "10 to 30%": (0.1, 0.3)}
@@ -63,6 +66,23 @@ def width(plant, count):
     parts = [plant.lot(count // 3, 0.01, species) for species in plant.others]
     seeds = outcome(plant, plant.rng.permutation(np.concatenate(parts))).found.seeds_per_500g
     return seeds.high - seeds.low
+
+
+def one_variety(plant, seed):
+    """Lots of 100,000 grains in which one species is of a single variety, named by its number."""
+    rng = np.random.default_rng([seed, 1])
+    for species, varieties in list(VARIETIES.items()):
+        for number, variety in enumerate(varieties, 1):
+            for level in LEVELS.values():
+                dirt, others = (
+                    rng.uniform(*level),
+                    plant.others if species == "wheat" else [species],
+                )
+                mix = {"wheat": 1 - dirt} | dict.fromkeys(others, dirt / len(others))
+                with patch.dict(VARIETIES, {species: [variety]}):
+                    lot = simulate(100_000, int(rng.integers(2**20, 2**31)), mix)
+                own = dataclasses.replace(plant, grains=lot.features, labels=lot.labels)
+                yield f"{species} {number}", outcome(own, slice(None))
 
 
 def _holds(interval, truth):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 from learners.trials import TASKS, split
@@ -11,9 +12,10 @@ from learners.trials import TASKS, split
 from grainsort import Sorter, Terms
 from grainsort.lots.tally import Tally
 from grainsort.purity.estimate import assess
-from grainsort.tables import read_labelled
+from grainsort.tables import Labelled, read_labelled
 from grainsort_training import pipeline, simulate
 from grainsort_training.settings import Settings
+from grainsort_training.simulator import FEATURES, VARIETIES
 
 TRAINING_GRAINS = 5400
 _POOL = {"wheat": 3, "rye": 1, "barley": 1, "oats": 1}
@@ -78,3 +80,19 @@ def plant(task, seed, without=None):
     sorter = Sorter(pipeline.train(seen, Settings(wanted=[wanted], seed=seed)).content)
     grains = grains[:, [seen.feature_names.index(name) for name in sorter.feature_names]]
     return Plant(sorter, grains.astype(np.float32), labels, wanted, np.random.default_rng(seed))
+
+
+def plant_by_variety(seed):
+    """The same number of simulated training grains, but with each variety as a class."""
+    classes = {}
+    for species, varieties in list(VARIETIES.items()):
+        count = TRAINING_GRAINS // len(VARIETIES) // len(varieties)
+        for number, variety in enumerate(varieties, 1):
+            with patch.dict(VARIETIES, {species: [variety]}):
+                own = simulate(count, 100 * seed + len(classes), {species: 1})
+            classes[f"{species} {number}"] = own.features
+    codes = np.repeat(np.arange(len(classes), dtype=np.int32), list(map(len, classes.values())))
+    seen = Labelled(FEATURES, np.concatenate(list(classes.values())), list(classes), codes)
+    settings = Settings(wanted=[name for name in classes if "wheat" in name], seed=seed)
+    sorter, pool = Sorter(pipeline.train(seen, settings).content), simulate(1000, seed)
+    return Plant(sorter, pool.features, pool.labels, "wheat", np.random.default_rng(seed))
