@@ -11,6 +11,7 @@ from grainsort.purity.signs import Lens
 from grainsort_training import probes
 from grainsort_training.arrays import Floats, Ints, Mask
 from grainsort_training.network import Network
+from grainsort_training.whitening import moments, whitener
 
 _SAMPLE = 10_000  # Grains of a species that are enough for all but its histogram.
 _REACH = 1.5  # Times the squared distance that holds nearly all of a species.
@@ -39,7 +40,7 @@ def describe(
     samples = [rng.permutation(rows)[:_SAMPLE] for rows in members]
     grains = [features[rows].astype(np.float64) for rows in samples]
     good = np.concatenate([own for own, keep in zip(grains, wanted, strict=True) if keep])
-    typical = _moments(good)[1]
+    typical = moments(good)[1]
     clouds, wanted_cloud = [_cloud(own, typical) for own in grains], _cloud(good, typical)
     lens = Lens(clouds, wanted_cloud, below, middle)
     signs = [lens.signs(lens.points(features[rows]), cells[rows]) for rows in samples]
@@ -50,7 +51,7 @@ def describe(
         own_cells = grid.cells(own_scores, admitted & (own_scores > threshold))
         return np.asarray(lens.signs(lens.points(changed), own_cells).mean(axis=1))
 
-    spreads = [np.sqrt(_moments(own)[1].diagonal()) for own in [good, *grains] if len(own) >= 30]
+    spreads = [np.sqrt(moments(own)[1].diagonal()) for own in [good, *grains] if len(own) >= 30]
     return Reference(
         step=step,
         below=below,
@@ -79,28 +80,16 @@ def _steps(
     return step, int(np.clip(1 + round((threshold - clear) / step), 1, STEPS - 1))
 
 
-def _moments(grains: Floats) -> tuple[Floats, Floats]:
-    """The mean and covariance, stray rows aside. BLAS would round by its number of threads."""
-    low, middle, high = np.quantile(grains, [0.02, 0.5, 0.98], axis=0)
-    usual = np.all((np.abs(grains - middle) <= 3 * (high - low)) | (high == low), axis=1)
-    grains = grains[usual] if usual.any() else grains
-    offsets = grains - grains.mean(axis=0)
-    return grains.mean(axis=0), np.einsum("ni,nj->ij", offsets, offsets) / len(grains)
-
-
 def _cloud(grains: Floats, typical: Floats) -> Cloud:
     """A species with few grains borrows the `typical` covariance, as if from a few more."""
     count, width = grains.shape
-    mean, covariance = _moments(grains)
+    mean, covariance = moments(grains)
     covariance = (count * covariance + width * typical) / (count + width)
-    spreads = np.maximum(np.sqrt(covariance.diagonal()), 1e-5 * np.abs(mean) + 1e-12)
-    variances, axes = np.linalg.eigh(covariance / np.outer(spreads, spreads))
-    variances = np.maximum(variances, 1e-5)  # Derived features are collinear but for rounding.
-    whitener = (axes / np.sqrt(variances)).T / spreads
-    distances = np.square(np.einsum("ij,nj->ni", whitener, grains - mean)).sum(axis=1)
+    matrix = whitener(mean, covariance).T
+    distances = np.square(np.einsum("ij,nj->ni", matrix, grains - mean)).sum(axis=1)
     normal = chdtri(width, 0.005)
     reach = (
         _REACH * (1 + 2 * width / count) * np.clip(np.quantile(distances, 0.99), normal, 3 * normal)
     )
-    log_volume = np.log(variances).sum() + 2 * np.log(spreads).sum()
-    return Cloud(mean.tolist(), whitener.tolist(), float(log_volume), float(reach))
+    log_volume = -2 * np.linalg.slogdet(matrix).logabsdet
+    return Cloud(mean.tolist(), matrix.tolist(), float(log_volume), float(reach))
