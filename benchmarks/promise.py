@@ -13,7 +13,7 @@ from grainsort_training.settings import Settings
 from grainsort_training.simulator import FEATURES
 
 # At 473 and 628 grains a species the rule has no slack: an exact one would fail 5% of the time.
-TRAININGS = {350: 40, 473: 80, 628: 80, 1350: 40}
+TRAININGS = {350: 40, 473: 70, 628: 70, 1350: 20}
 NAMES = [*FEATURES, "aspect", "girth", "gloss"]
 TRUTH = 800_000
 
@@ -49,7 +49,7 @@ def row(name, trials):
 
 if __name__ == "__main__":
     results = {
-        each: in_parallel(trial, [each] * count, range(1000 * each, 1000 * each + count))
+        each: in_parallel(trial, [each] * count, range(2000 * each, 2000 * each + count))
         for each, count in TRAININGS.items()
     }
     table(

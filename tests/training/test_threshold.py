@@ -21,6 +21,14 @@ def test_the_promise_fails_about_one_time_in_twenty_with_known_truth():
     assert 0.035 < np.mean(leaks > 0.01) < 0.06
 
 
+def test_the_margin_takes_a_cross_validated_promise_to_three_failures_in_a_hundred():
+    samples = np.random.default_rng(1).exponential(2.5, (4000, 473))
+    bars = [threshold.bar(each, EACH) + threshold.margin(each, EACH) for each in samples]
+    assert 0.02 < np.mean(np.exp(-np.array(bars) / 2.5) > 0.01) < 0.04
+    exact = Promise(0.99, 0.95, "each-species", "calibration table")
+    assert threshold.margin(samples[0], exact) == threshold.margin(samples[0][:450], EACH) == 0
+
+
 def test_a_scarce_species_holds_the_threshold_above_its_highest_score():
     scores = np.r_[np.full(100, 9.0), np.linspace(-5, 1, 1000), np.linspace(-5, 3, 20)]
     codes = np.repeat([0, 1, 2], [100, 1000, 20])

@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from math import ceil, log
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import bdtr, betaincinv
 
 from grainsort.model.card import Promise, Role
 from grainsort_training.arrays import Floats, Ints
 
 _FREE_LOSS = 0.002  # The share of wanted grains that may be spent on a wider margin.
+_RISK_USED = 0.6  # With no margin, simulated cross-validated promises broke 1.6 times too often.
 
 
 def needed(promise: Promise) -> int:
@@ -36,17 +37,34 @@ def bar(scores: Floats, promise: Promise) -> float:
     return float(np.partition(scores, place)[place]) if len(scores) else -np.inf
 
 
+def margin(scores: Floats, promise: Promise) -> float:
+    """How far above `bar` to go, since cross-validated scores flatter the exported network.
+
+    It is what would keep the promise at 0.6 of the risk allowed, if the tail falls off
+    exponentially. A count whose rule has that much slack, or that gets no promise, needs none.
+    """
+    count, passed = len(scores), allowed(len(scores), promise)
+    tail = np.sort(scores[np.isfinite(scores)])[-(2 * passed + 10) :]
+    if promise.basis != "cross-validated" or count < needed(promise) or len(tail) < 2:
+        return 0.0
+    leak = betaincinv(passed + 1, count - passed, 1 - _RISK_USED * (1 - promise.confidence))
+    return float(np.mean(tail[1:] - tail[0])) * max(log(leak / (1 - promise.rejection)), 0)
+
+
 def bars(scores: Floats, codes: Ints, roles: Sequence[Role], promise: Promise) -> dict[int, float]:
     """The threshold that each unwanted species calls for by itself."""
-    unwanted = [code for code, role in enumerate(roles) if role == "unwanted"]
-    return {code: bar(scores[codes == code], promise) for code in unwanted}
+    unwanted = {
+        code: scores[codes == code] for code, role in enumerate(roles) if role == "unwanted"
+    }
+    return {code: bar(own, promise) + margin(own, promise) for code, own in unwanted.items()}
 
 
 def threshold(scores: Floats, codes: Ints, roles: Sequence[Role], promise: Promise) -> float:
     """Grains are accepted strictly above this."""
     role = np.array(roles)
     if promise.guarantee == "pooled":
-        least = bar(scores[(role == "unwanted")[codes]], promise)
+        pooled = scores[(role == "unwanted")[codes]]
+        least = bar(pooled, promise) + margin(pooled, promise)
     else:
         least = max(bars(scores, codes, roles, promise).values())
     # Where species lie far apart, the rule alone would accept all the empty space between them.
