@@ -74,7 +74,7 @@ class Tally:
             self._histogram = _array(state.histogram, CELLS, "<i8")
             self._sums: Floats = _array(state.sums, self._watch.size)
             self._likeness: Floats = _array(state.likeness, self._species)
-        except ValueError as error:
+        except (ValueError, msgspec.DecodeError) as error:
             raise GrainsortError(f"a lot's stored counts are damaged: {error}") from None
         self._aim()
 

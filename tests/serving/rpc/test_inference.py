@@ -88,8 +88,12 @@ def test_typed_contents_are_answered_in_kind(count, infer, sorter, grains):
         ({"inputs": features(shape=[2**62, 6])}, grpc.StatusCode.RESOURCE_EXHAUSTED, "65,536"),
         ({"inputs": features(contents={"fp32_contents": [1] * 6})}, INVALID, "once"),
         ({"outputs": [{"name": "label"}]}, INVALID, "label"),
-        ({"parameters": {"lot": {"int64_param": 7}}}, INVALID, "string"),
-        ({"parameters": {"lot_id": {"string_param": "L7"}}}, INVALID, "named 'lot'"),
+        ({"parameters": {"lot": service_pb2.InferParameter(int64_param=7)}}, INVALID, "string"),
+        (
+            {"parameters": {"lot_id": service_pb2.InferParameter(string_param="L7")}},
+            INVALID,
+            "named 'lot'",
+        ),
     ],
 )
 def test_a_bad_request_is_refused_with_its_cause(changes, code, cause, infer, client, lot_id):
@@ -97,7 +101,7 @@ def test_a_bad_request_is_refused_with_its_cause(changes, code, cause, infer, cl
         "model_name": "sorter",
         "inputs": features(),
         "raw_input_contents": [bytes(24)],
-        "parameters": {"lot": {"string_param": lot_id}},
+        "parameters": {"lot": service_pb2.InferParameter(string_param=lot_id)},
     }
     with pytest.raises(grpc.RpcError) as refusal:
         infer(service_pb2.ModelInferRequest(**good | changes))
