@@ -146,6 +146,7 @@ def test_ctrl_c_leaves_an_earlier_model_untouched(training_table, tmp_path):
     ) as process:
         next(line for line in process.stderr if "Evolving" in line)
         process.send_signal(signal.SIGINT)
-        assert process.stderr.read().strip() == "Interrupted."
+        # Rich repeats a line that it was interrupted in.
+        assert process.stderr.read().replace("Evolving networks...", "").strip() == "Interrupted."
     assert process.returncode == 130
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"m.onnx": b"earlier"}
